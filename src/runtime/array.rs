@@ -1,0 +1,323 @@
+//! Arrays: strided views of a shared buffer, copied when one that is shared is written.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use smallvec::SmallVec;
+
+use super::{Buffer, Kind, Scalar, Ty};
+use crate::diagnostic::{Error, Result};
+
+pub const MAX_RANK: usize = 8;
+
+/// No extent and no product of extents exceeds this, so index arithmetic cannot overflow.
+pub const MAX_ELEMENTS: usize = 1 << 56;
+
+pub type Extents = SmallVec<[usize; 4]>;
+type Strides = SmallVec<[isize; 4]>;
+
+/// A Rust type that has the layout of some [`Kind`], with every bit pattern valid.
+/// Bools are stored as the bytes 0 and 1.
+pub trait Element: Copy + Send + Sync + sealed::Sealed {}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for u8 {}
+    impl Sealed for i64 {}
+    impl Sealed for f64 {}
+}
+
+impl Element for u8 {}
+impl Element for i64 {}
+impl Element for f64 {}
+
+/// Every index within the extents addresses an element inside the buffer.
+#[derive(Clone, Debug)]
+pub struct Array {
+    /// `None` only if there is no element.
+    buffer: Option<Buffer>,
+    data: *mut u8,
+    kind: Kind,
+    extents: Extents,
+    /// In elements.
+    strides: Strides,
+}
+
+// SAFETY: `data` points into `buffer`, and is written only while that is not shared.
+unsafe impl Send for Array {}
+// SAFETY: as above.
+unsafe impl Sync for Array {}
+
+impl Array {
+    pub fn zeros(kind: Kind, extents: &[usize]) -> Result<Array> {
+        let array = Array::unfilled(kind, extents, 1)?;
+        // SAFETY: the new buffer has room for every element.
+        unsafe { array.data.write_bytes(0, array.size() * kind.size()) };
+        Ok(array)
+    }
+
+    pub fn from_slice<T: Element>(kind: Kind, extents: &[usize], elements: &[T]) -> Result<Array> {
+        let mut array = Array::unfilled(kind, extents, 1)?;
+        array.elements_mut()?.copy_from_slice(elements);
+        Ok(array)
+    }
+
+    pub fn text(text: &str) -> Result<Array> {
+        Array::from_slice(Kind::Byte, &[text.len()], text.as_bytes())
+    }
+
+    /// A row-major array that the caller fills before anyone reads it, with room for `growth`
+    /// times its size.
+    pub(super) fn unfilled(kind: Kind, extents: &[usize], growth: usize) -> Result<Array> {
+        let buffer = Array::buffer_for(kind, extents, growth)?;
+        let (data, strides) = (buffer.data(), row_major(extents));
+        Ok(Array { buffer: Some(buffer), data, kind, extents: extents.into(), strides })
+    }
+
+    /// Storage for `growth` times these extents.
+    pub(crate) fn buffer_for(kind: Kind, extents: &[usize], growth: usize) -> Result<Buffer> {
+        let bound = extents.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent.max(1)));
+        let bytes = || extents.iter().product::<usize>() * kind.size() * growth;
+        bound.filter(|&bound| bound <= MAX_ELEMENTS).and_then(|_| Buffer::new(bytes())).ok_or_else(|| {
+            Error::new(format!("an array of {} elements is too large for memory", extents.iter().join(" × ")))
+        })
+    }
+
+    pub fn ty(&self) -> Ty {
+        Ty::scalar(self.kind).with_rank(self.extents.len())
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn extents(&self) -> &[usize] {
+        &self.extents
+    }
+
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    pub fn size(&self) -> usize {
+        self.extents.iter().product()
+    }
+
+    /// The address of the first element.
+    pub(super) fn data<T: Element>(&self) -> *const T {
+        assert_eq!(size_of::<T>(), self.kind.size());
+        self.data.cast()
+    }
+
+    pub fn is_row_major(&self) -> bool {
+        self.strides == row_major(&self.extents)
+    }
+
+    fn is_writable(&self) -> bool {
+        self.buffer.as_ref().is_some_and(Buffer::is_unique) && self.is_row_major()
+    }
+
+    /// This array, or a copy if that is needed to have its elements side by side in row-major order.
+    pub fn row_major(&self) -> Result<Cow<'_, Array>> {
+        Ok(if self.is_row_major() { Cow::Borrowed(self) } else { Cow::Owned(self.copy()?) })
+    }
+
+    /// The elements, if they lie side by side in row-major order.
+    pub fn elements<T: Element>(&self) -> Option<&[T]> {
+        match self.size() {
+            0 => Some(&[]),
+            // SAFETY: a row-major array's elements are exactly these.
+            size => self.is_row_major().then(|| unsafe { std::slice::from_raw_parts(self.data(), size) }),
+        }
+    }
+
+    /// The elements in row-major order, after copying them if they are shared or scattered.
+    pub fn elements_mut<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.make_writable()?;
+        // SAFETY: the array is row-major, and holds the only reference to its buffer.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.data::<T>().cast_mut(), self.size()) })
+    }
+
+    pub fn make_writable(&mut self) -> Result<()> {
+        if !self.is_writable() {
+            *self = self.copy()?;
+        }
+        Ok(())
+    }
+
+    pub fn as_text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.elements().expect("strings are never strided"))
+    }
+
+    fn address(&self, index: &[i64]) -> Option<*mut u8> {
+        let mut offset = 0;
+        for ((&i, &extent), &stride) in index.iter().zip(&self.extents).zip(&self.strides) {
+            offset += (usize::try_from(i).ok().filter(|&i| i < extent)? as isize) * stride;
+        }
+        Some(self.data.wrapping_offset(offset * self.kind.size() as isize))
+    }
+
+    /// The element at a full index, or `None` if that is out of bounds.
+    pub fn get(&self, index: &[i64]) -> Option<Scalar> {
+        assert_eq!(index.len(), self.extents.len());
+        let address = self.address(index)?;
+        // SAFETY: the index is within the extents.
+        let bits = unsafe {
+            if self.kind.size() == 1 { address.read().into() } else { address.cast::<u64>().read() }
+        };
+        Some(Scalar::from_bits(self.kind, bits))
+    }
+
+    /// Replaces the element at a full index; does nothing if that is out of bounds.
+    pub fn set(&mut self, index: &[i64], value: Scalar) -> Result<()> {
+        assert_eq!((index.len(), value.kind()), (self.extents.len(), self.kind));
+        self.make_writable()?;
+        // SAFETY: the index is within the extents, and the buffer is not shared.
+        match self.address(index) {
+            Some(address) if self.kind.size() == 1 => unsafe { address.write(value.to_bits() as u8) },
+            Some(address) => unsafe { address.cast::<u64>().write(value.to_bits()) },
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// A view of the sub-array at a partial index, or `None` if that is out of bounds.
+    pub fn row(&self, index: &[i64]) -> Option<Array> {
+        assert!(index.len() < self.extents.len());
+        let (extents, strides) = (self.extents[index.len()..].into(), self.strides[index.len()..].into());
+        Some(Array {
+            buffer: self.buffer.clone(),
+            data: self.address(index)?,
+            kind: self.kind,
+            extents,
+            strides,
+        })
+    }
+
+    /// A view with the axes in reverse order.
+    pub fn transposed(mut self) -> Array {
+        self.extents.reverse();
+        self.strides.reverse();
+        self
+    }
+
+    /// The same elements under other extents, or `None` if their number differs.
+    pub fn reshaped(self, extents: &[usize]) -> Result<Option<Array>> {
+        if extents.contains(&0) {
+            return Ok(Some(Array::zeros(self.kind, extents)?).filter(|_| self.size() == 0));
+        }
+        if extents.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent)) != Some(self.size()) {
+            return Ok(None);
+        }
+        let array = if self.is_row_major() { self } else { self.copy()? };
+        Ok(Some(Array { extents: extents.into(), strides: row_major(extents), ..array }))
+    }
+
+    /// Adds the rows of `tail`, in place if there is room; `None` if the rows differ in shape.
+    pub fn appended(mut self, tail: &Array) -> Result<Option<Array>> {
+        if self.kind != tail.kind || self.extents[1..] != tail.extents[1..] {
+            return Ok(None);
+        }
+        let (mut extents, used) = (self.extents.clone(), self.size() * self.kind.size());
+        extents[0] += tail.extents[0];
+        let room = self
+            .buffer
+            .as_ref()
+            .map_or(0, |b| (b.data().addr() + b.capacity()).saturating_sub(self.data.addr()));
+        if self.size() == 0 || !self.is_writable() || room < used + tail.size() * self.kind.size() {
+            // Spare room is worth having only for an array that may go on growing by this much.
+            let growth = if tail.size() < self.size() / 2 { 2 } else { 1 };
+            let grown = Array::unfilled(self.kind, &extents, growth)?;
+            // SAFETY: the new buffer has room for both parts.
+            unsafe { self.copy_to(grown.data) };
+            self = grown;
+        }
+        // SAFETY: there is room after the `used` bytes, in a buffer that `tail` does not share.
+        unsafe { tail.copy_to(self.data.add(used)) };
+        Ok(Some(Array { extents, ..self }))
+    }
+
+    fn copy(&self) -> Result<Array> {
+        let copy = Array::unfilled(self.kind, &self.extents, 1)?;
+        // SAFETY: the new buffer has room for every element.
+        unsafe { self.copy_to(copy.data) };
+        Ok(copy)
+    }
+
+    /// # Safety
+    /// `target` has room for every element, and lies outside this array's buffer.
+    unsafe fn copy_to(&self, target: *mut u8) {
+        // SAFETY: the extents and strides are this array's own.
+        match (self.size(), self.kind.size()) {
+            (0, _) => {}
+            (size, width) if self.is_row_major() => unsafe {
+                target.copy_from_nonoverlapping(self.data, size * width)
+            },
+            (_, 1) => _ = unsafe { gather::<u8>(self.data(), &self.extents, &self.strides, target) },
+            _ => _ = unsafe { gather::<i64>(self.data(), &self.extents, &self.strides, target.cast()) },
+        }
+    }
+
+    /// How many words stand for an array in compiled code: buffer, data, extents, strides.
+    pub(crate) fn word_count(rank: usize) -> usize {
+        2 + 2 * rank
+    }
+
+    /// Hands this reference over to compiled code.
+    pub(crate) fn into_words(self, words: &mut [u64]) {
+        // SAFETY: `Option<Buffer>` is a pointer that may be null.
+        words[0] = unsafe { std::mem::transmute::<Option<Buffer>, *mut u8>(self.buffer) } as u64;
+        words[1] = self.data as u64;
+        let axes = self.extents.iter().map(|&e| e as u64).chain(self.strides.iter().map(|&s| s as u64));
+        words[2..].iter_mut().zip(axes).for_each(|(word, value)| *word = value);
+    }
+
+    /// Takes a reference over from compiled code.
+    ///
+    /// # Safety
+    /// The words describe a live array of this type, whose counted reference the caller gives up.
+    pub(crate) unsafe fn from_words(ty: Ty, words: &[u64]) -> Array {
+        let (extents, strides) = words[2..Array::word_count(ty.rank())].split_at(ty.rank());
+        Array {
+            // SAFETY: by the contract, this is null or a counted reference.
+            buffer: unsafe { std::mem::transmute::<*mut u8, Option<Buffer>>(words[0] as *mut u8) },
+            data: words[1] as *mut u8,
+            kind: ty.kind,
+            extents: extents.iter().map(|&e| e as usize).collect(),
+            strides: strides.iter().map(|&s| s as isize).collect(),
+        }
+    }
+}
+
+fn row_major(extents: &[usize]) -> Strides {
+    let mut strides: Strides = smallvec::smallvec![1; extents.len()];
+    for axis in (1..extents.len()).rev() {
+        strides[axis - 1] = strides[axis] * extents[axis] as isize;
+    }
+    strides
+}
+
+/// Copies a strided array to `target` in row-major order, and returns the end of what it wrote.
+///
+/// # Safety
+/// `source`, `extents` and `strides` describe an array, and `target` has room for it.
+unsafe fn gather<T: Copy>(
+    source: *const T,
+    extents: &[usize],
+    strides: &[isize],
+    mut target: *mut T,
+) -> *mut T {
+    for i in 0..extents[0] as isize {
+        // SAFETY: `i` is within the first extent, and `target` advances once for each element.
+        unsafe {
+            let source = source.offset(i * strides[0]);
+            if extents.len() > 1 {
+                target = gather(source, &extents[1..], &strides[1..], target);
+            } else {
+                target.write(source.read());
+                target = target.add(1);
+            }
+        }
+    }
+    target
+}
