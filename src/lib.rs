@@ -2,4 +2,5 @@
 
 pub mod diagnostic;
 pub mod runtime;
+mod stack;
 pub mod syntax;
