@@ -74,6 +74,11 @@ impl Array {
         Ok(Array { buffer: Some(buffer), data, kind, extents: extents.into(), strides })
     }
 
+    /// `shape(a)`, as it prints.
+    pub fn shape_text(extents: &[usize]) -> String {
+        format!("({}{})", extents.iter().join(", "), if extents.len() == 1 { "," } else { "" })
+    }
+
     /// Storage for `growth` times these extents.
     pub(crate) fn buffer_for(kind: Kind, extents: &[usize], growth: usize) -> Result<Buffer> {
         let bound = extents.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent.max(1)));
@@ -181,6 +186,16 @@ impl Array {
         Ok(())
     }
 
+    /// Replaces a row; does nothing if there is no such row of this shape.
+    pub fn set_row(&mut self, position: usize, row: &Array) -> Result<()> {
+        if position < self.extents[0] && self.kind == row.kind && self.extents[1..] == row.extents[..] {
+            self.make_writable()?;
+            // SAFETY: the row lies within this array, whose buffer `row` does not share.
+            unsafe { row.copy_to(self.data.add(position * row.size() * self.kind.size())) };
+        }
+        Ok(())
+    }
+
     /// A view of the sub-array at a partial index, or `None` if that is out of bounds.
     pub fn row(&self, index: &[i64]) -> Option<Array> {
         assert!(index.len() < self.extents.len());
@@ -214,7 +229,12 @@ impl Array {
     }
 
     /// Adds the rows of `tail`, in place if there is room; `None` if the rows differ in shape.
+    /// An array whose extents are all 0, such as `[]`, has no shape of rows yet.
     pub fn appended(mut self, tail: &Array) -> Result<Option<Array>> {
+        let is_blank = |array: &Array| array.extents.iter().all(|&extent| extent == 0);
+        if is_blank(tail) || is_blank(&self) {
+            return Ok(Some(if is_blank(tail) { self } else { tail.clone() }));
+        }
         if self.kind != tail.kind || self.extents[1..] != tail.extents[1..] {
             return Ok(None);
         }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering, fence};
 /// Elements start at a multiple of this, a cache line.
 const ALIGNMENT: usize = 64;
 
-/// Sits directly before the elements. Compiled code reads `count`, at offset 0.
+/// Sits directly before the elements. Compiled code reads `count` and `capacity`.
 #[repr(C, align(64))]
 struct Header {
     count: AtomicUsize,
@@ -29,6 +29,8 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// From the address of a buffer to that of its first byte.
     pub const DATA_OFFSET: usize = size_of::<Header>();
+    pub const COUNT_OFFSET: usize = std::mem::offset_of!(Header, count);
+    pub const CAPACITY_OFFSET: usize = std::mem::offset_of!(Header, capacity);
 
     /// At least `bytes` of storage whose contents are arbitrary, or `None` if memory is short.
     pub fn new(bytes: usize) -> Option<Buffer> {

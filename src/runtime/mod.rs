@@ -2,8 +2,19 @@
 
 mod array;
 mod buffer;
+pub mod files;
+mod host;
+mod linalg;
+mod npy;
+mod routine;
+mod sort;
+pub mod template;
+pub mod threads;
 mod value;
 
 pub use array::{Array, Element, Extents, MAX_ELEMENTS, MAX_RANK};
 pub use buffer::Buffer;
+pub use host::{Failure, Host, Interrupter, SiteId};
+pub use routine::Routine;
+pub use template::Template;
 pub use value::{Kind, Scalar, Ty, Value};

@@ -171,6 +171,24 @@ impl Value {
     }
 }
 
+/// For operands whose types the IR has verified.
+impl Value {
+    pub(crate) fn scalar(&self) -> Scalar {
+        let Value::Scalar(scalar) = self else { panic!("an array stands where a scalar is needed") };
+        *scalar
+    }
+
+    pub(crate) fn array(&self) -> &Array {
+        let Value::Array(array) = self else { panic!("a scalar stands where an array is needed") };
+        array
+    }
+
+    pub(crate) fn into_array(self) -> Array {
+        let Value::Array(array) = self else { panic!("a scalar stands where an array is needed") };
+        array
+    }
+}
+
 impl From<Scalar> for Value {
     fn from(scalar: Scalar) -> Value {
         Value::Scalar(scalar)

@@ -1,5 +1,6 @@
 //! The syntax tree.
 
+use std::fmt;
 use std::sync::Arc;
 
 use crate::diagnostic::Span;
@@ -58,6 +59,13 @@ pub struct Annotation {
     pub name: Name,
     pub rank: u8,
     pub span: Span,
+}
+
+impl fmt::Display for Annotation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", if self.constant { "const " } else { "" }, self.name)?;
+        self.rank.checked_sub(1).map_or(Ok(()), |commas| write!(f, "[{}]", ",".repeat(commas.into())))
+    }
 }
 
 #[derive(Debug)]
@@ -135,6 +143,18 @@ pub struct Format {
     pub width: u16,
     pub decimals: Option<u16>,
     pub scientific: bool,
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.width > 0 {
+            write!(f, "{}", self.width)?;
+        }
+        if let Some(decimals) = self.decimals {
+            write!(f, ".{decimals}")?;
+        }
+        f.write_str(if self.scientific { "e" } else { "" })
+    }
 }
 
 /// An end may be missing only where the range is directly an index.

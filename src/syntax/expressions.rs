@@ -48,7 +48,10 @@ pub fn parameters<'a>() -> Grammar<'a, Vec<Parameter>> {
     let parameter = ident().then(mark(":").ignore_then(annotation()).or_not());
     list(parameter.map(|(name, annotation)| Parameter { name, annotation }))
         .validate(|parameters, _, emitter| {
-            refuse_repeats(parameters.iter().map(|p| p.name).filter(|name| name.name.as_str() != "_"), emitter);
+            refuse_repeats(
+                parameters.iter().map(|p| p.name).filter(|name| name.name.as_str() != "_"),
+                emitter,
+            );
             parameters
         })
         .boxed()
@@ -59,7 +62,8 @@ fn annotation<'a>() -> impl Syntax<'a, Annotation> {
     let name = ident().map(|ident| ident.name).or(word("fn").to("fn".into())).labelled("a type");
     let rank = mark(",").repeated().at_most(MAX_RANK - 1).count().delimited_by(mark("["), mark("]"));
     let typed = name.then(rank.or_not()).map(|(name, commas)| (name, commas.map_or(0, |n| n as u8 + 1)));
-    let constant = constant.ignore_then(typed.clone().or_not()).map(|typed| (true, typed.unwrap_or(("any".into(), 0))));
+    let constant =
+        constant.ignore_then(typed.clone().or_not()).map(|typed| (true, typed.unwrap_or(("any".into(), 0))));
     let either = constant.or(typed.map(|typed| (false, typed))).labelled("a type");
     either.map_with(|(constant, (name, rank)), e| Annotation { constant, name, rank, span: e.span() })
 }
@@ -75,7 +79,14 @@ pub fn expression<'a>() -> Grammar<'a, Expr> {
 
 pub fn statement<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Expr> {
     use BinaryOp::*;
-    let compound = one_of_operators(&[("+=", Add), ("-=", Sub), ("*=", Mul), ("/=", Div), ("//=", FloorDiv), ("%=", Mod)]);
+    let compound = one_of_operators(&[
+        ("+=", Add),
+        ("-=", Sub),
+        ("*=", Mul),
+        ("/=", Div),
+        ("//=", FloorDiv),
+        ("%=", Mod),
+    ]);
     let assignment = mark("=").to(None).or(compound.map(Some)).labelled(CONTINUATION).then(expr.clone());
     let statement = expr.clone().then(assignment.or_not()).validate(|(target, assignment), e, emitter| {
         let Some((op, value)) = assignment else { return target };
@@ -109,7 +120,9 @@ fn unary(op: UnaryOp, operand: Expr, span: Span) -> Expr {
 
 fn logic<'a>(operand: Grammar<'a, Expr>) -> Grammar<'a, Expr> {
     let level = |power, table| infix(left(power), one_of_operators(table), |l, op, r, _| binary(l, op, r));
-    let not = prefix(3, word("not").labelled("an expression"), |_, operand, e| unary(UnaryOp::Not, operand, e.span()));
+    let not = prefix(3, word("not").labelled("an expression"), |_, operand, e| {
+        unary(UnaryOp::Not, operand, e.span())
+    });
     operand.pratt((level(1, &[("or", BinaryOp::Or)]), level(2, &[("and", BinaryOp::And)]), not)).boxed()
 }
 
@@ -149,10 +162,13 @@ enum Suffix {
 
 fn arithmetic<'a>(atom: Grammar<'a, Expr>, expr: &Grammar<'a, Expr>) -> Grammar<'a, Expr> {
     use BinaryOp::*;
-    let level = |associativity, table| infix(associativity, one_of_operators(table), |l, op, r, _| binary(l, op, r));
+    let level =
+        |associativity, table| infix(associativity, one_of_operators(table), |l, op, r, _| binary(l, op, r));
     let suffixed = postfix(8, suffix(expr), |operand, suffix, e| {
         let kind = match suffix {
-            Suffix::Call(arguments, named) => ExprKind::Call(Box::new(Call { callee: operand, arguments, named })),
+            Suffix::Call(arguments, named) => {
+                ExprKind::Call(Box::new(Call { callee: operand, arguments, named }))
+            }
             Suffix::Index(indices) => ExprKind::Index(Box::new(operand), indices),
             Suffix::Field(field) => ExprKind::Field(Box::new(operand), field),
         };
@@ -161,7 +177,9 @@ fn arithmetic<'a>(atom: Grammar<'a, Expr>, expr: &Grammar<'a, Expr>) -> Grammar<
     atom.pratt((
         suffixed,
         level(right(7), &[("^", Pow)]),
-        prefix(6, mark("-").labelled("an expression"), |_, operand, e| unary(UnaryOp::Neg, operand, e.span())),
+        prefix(6, mark("-").labelled("an expression"), |_, operand, e| {
+            unary(UnaryOp::Neg, operand, e.span())
+        }),
         level(left(5), &[("*", Mul), ("/", Div), ("//", FloorDiv), ("%", Mod), ("@", MatMul)]),
         level(left(4), &[("+", Add), ("-", Sub)]),
         level(left(3), &[("<<", Shl), (">>", Shr)]),
@@ -175,7 +193,8 @@ fn suffix<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Suffix> {
     let opening = |text| mark(text).labelled(CONTINUATION);
     let position = select! { Token::Int(k) = e => Ident { name: k.to_string().into(), span: e.span() } };
     let indices = expr.clone().separated_by(mark(",")).allow_trailing().at_least(1).collect();
-    let call = list(named(generator_or(expr))).validate(|arguments, _, emitter| call_suffix(arguments, emitter));
+    let call =
+        list(named(generator_or(expr))).validate(|arguments, _, emitter| call_suffix(arguments, emitter));
     choice((
         call.delimited_by(opening("("), mark(")")),
         indices.delimited_by(opening("["), mark("]")).map(Suffix::Index),
@@ -209,7 +228,10 @@ fn clauses<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Vec<Clause>> {
         let name = spanned(ident().map(|ident| ExprKind::Name(ident.name)));
         name.or(parenthesized(pattern.map(|pattern| (None, pattern))))
     });
-    let clause = pattern.then_ignore(word("in")).then(expr.clone()).map(|(pattern, source)| Clause { pattern, source });
+    let clause = pattern
+        .then_ignore(word("in"))
+        .then(expr.clone())
+        .map(|(pattern, source)| Clause { pattern, source });
     clause.separated_by(mark(",")).at_least(1).collect().boxed()
 }
 
@@ -218,9 +240,10 @@ fn generator_or<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Expr> {
     let filter = word("if").labelled(CONTINUATION).ignore_then(expr.clone());
     let tail = word("for").labelled(CONTINUATION).ignore_then(clauses(expr)).then(filter.or_not());
     let either = expr.clone().then(tail.or_not()).map_with(|(element, tail), e| match tail {
-        Some((clauses, filter)) => {
-            Expr { kind: ExprKind::Generator(Box::new(Comprehension { element, clauses, filter })), span: e.span() }
-        }
+        Some((clauses, filter)) => Expr {
+            kind: ExprKind::Generator(Box::new(Comprehension { element, clauses, filter })),
+            span: e.span(),
+        },
         None => element,
     });
     either.boxed()
@@ -243,11 +266,20 @@ fn atom<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Expr> {
         text(expr),
         array(expr),
         lambda(expr),
-        word("while").ignore_then(test.clone()).then(body.clone()).map(|(test, body)| ExprKind::While(test, body)),
+        word("while")
+            .ignore_then(test.clone())
+            .then(body.clone())
+            .map(|(test, body)| ExprKind::While(test, body)),
         word("for").ignore_then(clauses(expr)).then(body).map(|(clauses, body)| ExprKind::For(clauses, body)),
         word("return").ignore_then(test.or_not()).map(ExprKind::Return),
     ));
-    let atom = choice((spanned(simple), parenthesized(named(expr.clone())), conditional(expr, &block), block, spanned(compound)));
+    let atom = choice((
+        spanned(simple),
+        parenthesized(named(expr.clone())),
+        conditional(expr, &block),
+        block,
+        spanned(compound),
+    ));
     atom.labelled("an expression").boxed()
 }
 
@@ -297,10 +329,19 @@ pub fn text<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, ExprKind> {
 }
 
 fn lambda<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, ExprKind> {
-    let lambda = parameters().delimited_by(mark("|"), mark("|")).then(expr.clone()).map_with(|(parameters, body), e| {
-        let description = String::new();
-        ExprKind::Lambda(Arc::new(Function { name: None, fast: false, parameters, body, description, span: e.span() }))
-    });
+    let lambda = parameters().delimited_by(mark("|"), mark("|")).then(expr.clone()).map_with(
+        |(parameters, body), e| {
+            let description = String::new();
+            ExprKind::Lambda(Arc::new(Function {
+                name: None,
+                fast: false,
+                parameters,
+                body,
+                description,
+                span: e.span(),
+            }))
+        },
+    );
     lambda.boxed()
 }
 
@@ -325,10 +366,17 @@ fn check_target(target: &Expr, may_be_tuple: bool, emitter: &mut Emitter<Fault>)
         root = base;
     }
     match (&target.kind, &root.kind) {
-        (ExprKind::Tuple(parts), _) if may_be_tuple => parts.iter().for_each(|part| check_target(part, true, emitter)),
+        (ExprKind::Tuple(parts), _) if may_be_tuple => {
+            parts.iter().for_each(|part| check_target(part, true, emitter))
+        }
         (_, ExprKind::Name(_)) => {}
-        (_, ExprKind::End) => emitter.emit(Rich::custom(root.span, "`end` is a reserved word and cannot name a variable")),
-        _ => emitter.emit(Rich::custom(target.span, "only a variable, or a field or element of one, can be assigned")),
+        (_, ExprKind::End) => {
+            emitter.emit(Rich::custom(root.span, "`end` is a reserved word and cannot name a variable"))
+        }
+        _ => emitter.emit(Rich::custom(
+            target.span,
+            "only a variable, or a field or element of one, can be assigned",
+        )),
     }
 }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use chumsky::prelude::*;
 
 use super::ast::*;
-use super::expressions::{Grammar, Syntax, block, expression, ident, lines, mark, parameters, statement, word};
+use super::expressions::{
+    Grammar, Syntax, block, expression, ident, lines, mark, parameters, statement, word,
+};
 use super::token::Token;
 use crate::diagnostic::Span;
 
@@ -36,7 +38,14 @@ fn function<'a>(text: &'a str, expr: &Grammar<'a, Expr>) -> Grammar<'a, Item> {
     let function = group((fast(), word("fn"), ident(), parameter_list(), body));
     let item = function.map_with(move |(fast, _, name, parameters, body), e| {
         let (span, name) = (e.span(), Some(name));
-        Item::Function(Arc::new(Function { name, fast, parameters, body, description: description(text, span), span }))
+        Item::Function(Arc::new(Function {
+            name,
+            fast,
+            parameters,
+            body,
+            description: description(text, span),
+            span,
+        }))
     });
     item.boxed()
 }
@@ -54,11 +63,26 @@ fn deriv<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Item> {
 fn rule<'a>(text: &'a str, expr: &Grammar<'a, Expr>) -> Grammar<'a, Item> {
     let arrow = mark("=>").to(false).or(mark("<=>").to(true));
     let condition = word("if").ignore_then(expr.clone()).or_not();
-    let equation = group((parameter_list(), mark(":"), expr.clone(), arrow, expr.clone(), condition))
-        .map(|(variables, _, left, both_ways, right, condition)| Equation { variables, left, right, both_ways, condition });
-    let item = group((fast(), word("rule"), ident(), equation.or_not())).map_with(move |(fast, _, name, equation), e| {
-        Item::Rule(Arc::new(Rule { name, fast, equation, description: description(text, e.span()), span: e.span() }))
-    });
+    let equation = group((parameter_list(), mark(":"), expr.clone(), arrow, expr.clone(), condition)).map(
+        |(variables, _, left, both_ways, right, condition)| Equation {
+            variables,
+            left,
+            right,
+            both_ways,
+            condition,
+        },
+    );
+    let item = group((fast(), word("rule"), ident(), equation.or_not())).map_with(
+        move |(fast, _, name, equation), e| {
+            Item::Rule(Arc::new(Rule {
+                name,
+                fast,
+                equation,
+                description: description(text, e.span()),
+                span: e.span(),
+            }))
+        },
+    );
     item.boxed()
 }
 
@@ -73,7 +97,8 @@ fn description(text: &str, item: Span) -> String {
     let Some(above) = text[..item.start as usize].trim_end_matches([' ', '\t']).strip_suffix('\n') else {
         return String::new();
     };
-    let comments = above.rsplit('\n').map_while(|line| line.trim().trim_start_matches('\u{feff}').strip_prefix('#'));
+    let comments =
+        above.rsplit('\n').map_while(|line| line.trim().trim_start_matches('\u{feff}').strip_prefix('#'));
     let mut lines: Vec<&str> = comments.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
     lines.reverse();
     lines.join("\n")

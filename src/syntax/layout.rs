@@ -48,7 +48,9 @@ fn scan<'a>(source: SourceId, text: &'a str) -> impl Parser<'a, &'a str, Result<
             let special = match (input.peek(), layout.tokens.last()) {
                 (None, _) => return Ok(Ok(layout)),
                 _ if in_string => Some(input.parse(&string_piece)?),
-                (Some(':' | '}'), _) if layout.opener() == Some(&Token::HoleStart) => input.parse(&hole_end)?,
+                (Some(':' | '}'), _) if layout.opener() == Some(&Token::HoleStart) => {
+                    input.parse(&hole_end)?
+                }
                 (Some('.'), Some((last, _))) if last.ends_operand() => input.parse(&field_dot)?,
                 (_, Some((Token::Mark("."), _))) => input.parse(&field_number)?,
                 _ => None,
@@ -56,7 +58,9 @@ fn scan<'a>(source: SourceId, text: &'a str) -> impl Parser<'a, &'a str, Result<
             let lexed = special.map_or_else(|| input.parse(&code), Ok)?;
             let range: SimpleSpan = input.span_since(&start);
             let span = Span { source, start: range.start as u32, end: range.end as u32 };
-            if let Err(error) = lexed.map_err(|why| Error::at(span, why)).and_then(|token| layout.push(token, span)) {
+            if let Err(error) =
+                lexed.map_err(|why| Error::at(span, why)).and_then(|token| layout.push(token, span))
+            {
                 return Ok(Err(error));
             }
         }
@@ -106,7 +110,9 @@ impl Layout<'_> {
         match token {
             Token::Newline => return self.newline(span),
             Token::Word("else") if self.last() == Some(&Token::Newline) => _ = self.tokens.pop(),
-            _ if matches!(self.last(), None | Some(Token::Newline | Token::Mark("{"))) => self.statement(&token, span)?,
+            _ if matches!(self.last(), None | Some(Token::Newline | Token::Mark("{"))) => {
+                self.statement(&token, span)?
+            }
             Token::Mark(",") if self.frame().in_lambda_parameters => {}
             Token::Mark("," | ";") => self.frame().restart(),
             _ => {}
@@ -131,9 +137,14 @@ impl Layout<'_> {
     fn statement(&mut self, first: &Token, span: Span) -> Result<()> {
         let previous = self.frame().statement.replace(span.start);
         self.frame().restart();
-        if *first == Token::Mark("-") && previous.is_some_and(|start| self.column(span.start) > self.column(start)) {
-            return Err(Error::at(span, "this line looks like a continuation, but `-` starts a new statement here")
-                .with_help("end the line above with the `-`, or put the whole expression in parentheses"));
+        if *first == Token::Mark("-")
+            && previous.is_some_and(|start| self.column(span.start) > self.column(start))
+        {
+            return Err(Error::at(
+                span,
+                "this line looks like a continuation, but `-` starts a new statement here",
+            )
+            .with_help("end the line above with the `-`, or put the whole expression in parentheses"));
         }
         Ok(())
     }
@@ -166,7 +177,12 @@ impl Layout<'_> {
         let outer = self.frame();
         outer.nesting.chain += 1;
         let base = Nesting { depth: outer.nesting.depth + outer.prefixes + 1, ..outer.nesting };
-        self.open.push(Frame { opener: Some((token.clone(), span)), base, nesting: base, ..Frame::default() });
+        self.open.push(Frame {
+            opener: Some((token.clone(), span)),
+            base,
+            nesting: base,
+            ..Frame::default()
+        });
     }
 
     fn close(&mut self, token: &Token, span: Span) -> Result<()> {
@@ -177,7 +193,10 @@ impl Layout<'_> {
         match (&opener, token) {
             (Mark("("), Mark(")")) | (Mark("["), Mark("]")) | (Mark("{"), Mark("}")) => {}
             (Quote, Quote) | (HoleStart, HoleEnd(_)) => {}
-            _ => return Err(Error::at(span, format!("this {token} does not match {opener}")).with_label(start, "opened here")),
+            _ => {
+                return Err(Error::at(span, format!("this {token} does not match {opener}"))
+                    .with_label(start, "opened here"));
+            }
         }
         self.open.pop();
         Ok(())
@@ -209,7 +228,9 @@ impl Frame {
 fn unclosed(opener: &Token, span: Span) -> Error {
     match opener {
         Token::Quote => Error::at(span, "this string is never closed"),
-        Token::HoleStart => Error::at(span, "this `{` is never closed").with_help("a brace in a string is written `{{`"),
+        Token::HoleStart => {
+            Error::at(span, "this `{` is never closed").with_help("a brace in a string is written `{{`")
+        }
         _ => Error::at(span, format!("this {opener} is never closed")),
     }
 }

@@ -19,9 +19,19 @@ pub fn blank<'a>() -> impl Parser<'a, &'a str, (), Extra<'a>> {
 /// Any token outside a string.
 pub fn code<'a>() -> impl Parser<'a, &'a str, Lexed, Extra<'a>> {
     let word = any().filter(|c| starts_name(*c)).then(name_characters()).to_slice().map(|text: &str| {
-        Ok(RESERVED.iter().find(|word| **word == text).map_or_else(|| Token::Name(text.into()), |word| Token::Word(word)))
+        Ok(RESERVED
+            .iter()
+            .find(|word| **word == text)
+            .map_or_else(|| Token::Name(text.into()), |word| Token::Word(word)))
     });
-    choice((word, number(), just('\n').to(Ok(Token::Newline)), just('"').to(Ok(Token::Quote)), mark(), stray()))
+    choice((
+        word,
+        number(),
+        just('\n').to(Ok(Token::Newline)),
+        just('"').to(Ok(Token::Quote)),
+        mark(),
+        stray(),
+    ))
 }
 
 /// The `.` of `t.0`, which would otherwise start a float.
@@ -51,10 +61,13 @@ pub fn string_piece<'a>() -> impl Parser<'a, &'a str, Lexed, Extra<'a>> {
 /// `}` or `:10.3e}`.
 pub fn hole_end<'a>() -> impl Parser<'a, &'a str, Lexed, Extra<'a>> {
     let count = text::digits(10).at_most(3).to_slice().from_str::<u16>().unwrapped();
-    let format = group((just(':'), count.or_not(), just('.').ignore_then(count).or_not(), just('e').or_not()))
-        .map(|(_, width, decimals, e)| Format { width: width.unwrap_or(0), decimals, scientific: e.is_some() });
+    let format =
+        group((just(':'), count.or_not(), just('.').ignore_then(count).or_not(), just('e').or_not())).map(
+            |(_, width, decimals, e)| Format { width: width.unwrap_or(0), decimals, scientific: e.is_some() },
+        );
     let malformed = "a format is a width, decimals or both, each below 1000: `{x:8}`, `{x:.3}`, `{x:10.3e}`";
-    let end = format.or_not().then_ignore(just('}')).map(|format| Ok(Token::HoleEnd(format.unwrap_or_default())));
+    let end =
+        format.or_not().then_ignore(just('}')).map(|format| Ok(Token::HoleEnd(format.unwrap_or_default())));
     end.or(just(':').to(Err(malformed.into())))
 }
 
@@ -67,14 +80,17 @@ fn number<'a>() -> impl Parser<'a, &'a str, Lexed, Extra<'a>> {
     let digit = any().filter(char::is_ascii_digit);
     let digits = digit.then(digit.or(just('_')).repeated());
     let point = just('.').then(just('.').not());
-    let mantissa = digits.then(point.then(digits.or_not()).or_not()).ignored().or(point.then(digits).ignored());
+    let mantissa =
+        digits.then(point.then(digits.or_not()).or_not()).ignored().or(point.then(digits).ignored());
     let exponent = one_of("eE").then(one_of("+-").or_not()).then(digits);
     mantissa.then(exponent.or_not()).then(name_characters()).to_slice().map(number_value)
 }
 
 fn number_value(written: &str) -> Lexed {
     let text = written.replace('_', "");
-    if let Some(digits) = text.strip_prefix("0x").filter(|d| !d.is_empty() && d.chars().all(|c| c.is_ascii_hexdigit())) {
+    if let Some(digits) =
+        text.strip_prefix("0x").filter(|d| !d.is_empty() && d.chars().all(|c| c.is_ascii_hexdigit()))
+    {
         return int(digits, 16);
     }
     if text.chars().all(|c| c.is_ascii_digit()) {

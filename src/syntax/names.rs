@@ -12,7 +12,7 @@ pub struct Names {
     /// Without those that are local to a lambda or to the element of a comprehension.
     pub assigned: Vec<Ident>,
     /// Those that are assigned only for the time of a lambda or an element.
-    pub temporary: Vec<Name>,
+    temporary: Vec<Name>,
 }
 
 impl Names {
@@ -24,11 +24,17 @@ impl Names {
 
     /// The reads are what a function takes from outside. A lambda may read a captured name that it also assigns.
     pub fn of_function(function: &Function) -> Names {
-        let mut walk = Walk { bound: function.parameters.iter().map(|p| p.name.name).collect(), ..Walk::default() };
+        let mut walk =
+            Walk { bound: function.parameters.iter().map(|p| p.name.name).collect(), ..Walk::default() };
         walk.expr(&function.body);
         let Walk { mut names, assigned, .. } = walk;
         names.read.retain(|ident| function.name.is_none() || !assigned.contains(&ident.name));
         names
+    }
+
+    /// Whether `name` is assigned anywhere, even if only for the time of a lambda or an element.
+    pub fn assigns(&self, name: Name) -> bool {
+        self.assigned.iter().any(|ident| ident.name == name) || self.temporary.contains(&name)
     }
 }
 
@@ -57,16 +63,19 @@ impl Walk {
         deeper(|| match &expr.kind {
             Bool(_) | Int(_) | Float(_) | End | Break | Continue | Return(None) => {}
             Name(name) => self.read(Ident { name: *name, span: expr.span }),
-            Text(parts) => self.all(parts.iter().filter_map(|p| if let TextPart::Value(e, _) = p { Some(e) } else { None })),
+            Text(parts) => self
+                .all(parts.iter().filter_map(|p| if let TextPart::Value(e, _) = p { Some(e) } else { None })),
             Unary(_, operand) | Field(operand, _) | Return(Some(operand)) => self.expr(operand),
             Binary(_, a, b) | While(a, b) => self.all([&**a, b]),
             Range(range) => self.all([&range.start, &range.stop, &range.step].into_iter().flatten()),
             Tuple(parts) | Array(parts) | Block(parts) => self.all(parts),
             Record(fields) => self.all(fields.iter().map(|(_, value)| value)),
-            Comprehension(c) | Generator(c) => {
-                self.looping(&c.clauses, |walk| walk.locally(|walk| walk.all(c.filter.iter().chain([&c.element]))))
-            }
-            Call(call) => self.all([&call.callee].into_iter().chain(&call.arguments).chain(call.named.iter().map(|n| &n.1))),
+            Comprehension(c) | Generator(c) => self.looping(&c.clauses, |walk| {
+                walk.locally(|walk| walk.all(c.filter.iter().chain([&c.element])))
+            }),
+            Call(call) => self.all(
+                [&call.callee].into_iter().chain(&call.arguments).chain(call.named.iter().map(|n| &n.1)),
+            ),
             Index(base, indices) => self.all([&**base].into_iter().chain(indices)),
             Lambda(lambda) => self.binding(lambda.parameters.iter().map(|p| p.name), |walk| {
                 walk.locally(|walk| walk.expr(&lambda.body));
@@ -111,7 +120,10 @@ impl Walk {
     fn assign(&mut self, ident: Ident) {
         if let Some(local) = &mut self.local {
             local.push(ident.name);
-        } else if ident.name.as_str() != "_" && !self.bound.contains(&ident.name) && self.assigned.insert(ident.name) {
+        } else if ident.name.as_str() != "_"
+            && !self.bound.contains(&ident.name)
+            && self.assigned.insert(ident.name)
+        {
             self.names.assigned.push(ident);
         }
     }

@@ -5,14 +5,15 @@ use std::fmt;
 use super::ast::{Format, Name};
 
 pub const RESERVED: [&str; 21] = [
-    "fn", "fast", "if", "else", "for", "in", "by", "while", "break", "continue", "return", "and", "or", "not",
-    "true", "false", "end", "import", "param", "rule", "deriv",
+    "fn", "fast", "if", "else", "for", "in", "by", "while", "break", "continue", "return", "and", "or",
+    "not", "true", "false", "end", "import", "param", "rule", "deriv",
 ];
 
 /// Each stands before any that is a prefix of it.
 pub const MARKS: [&str; 39] = [
-    "(", ")", "[", "]", "{", "}", ",", ";", ":", "<=>", "..=", "//=", "..", "//", "==", "!=", "<=", ">=", "<<", ">>",
-    "=>", "+=", "-=", "*=", "/=", "%=", "=", "<", ">", "+", "-", "*", "/", "%", "@", "^", "|", "&", ".",
+    "(", ")", "[", "]", "{", "}", ",", ";", ":", "<=>", "..=", "//=", "..", "//", "==", "!=", "<=", ">=",
+    "<<", ">>", "=>", "+=", "-=", "*=", "/=", "%=", "=", "<", ">", "+", "-", "*", "/", "%", "@", "^", "|",
+    "&", ".",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -37,7 +38,10 @@ impl Token {
     /// Whether an operator after this token has it as the left operand.
     pub fn ends_operand(&self) -> bool {
         use Token::*;
-        matches!(self, Name(_) | Int(_) | Float(_) | Quote | Mark(")" | "]" | "}") | Word("true" | "false" | "end"))
+        matches!(
+            self,
+            Name(_) | Int(_) | Float(_) | Quote | Mark(")" | "]" | "}") | Word("true" | "false" | "end")
+        )
     }
 
     /// Whether a statement cannot end here, so that a newline is ignored.
@@ -70,5 +74,7 @@ pub fn starts_name(c: char) -> bool {
 
 /// Whether `text` can name a variable.
 pub fn is_name(text: &str) -> bool {
-    text.starts_with(starts_name) && text.chars().all(unicode_ident::is_xid_continue) && !RESERVED.contains(&text)
+    text.starts_with(starts_name)
+        && text.chars().all(unicode_ident::is_xid_continue)
+        && !RESERVED.contains(&text)
 }

@@ -1,0 +1,156 @@
+//! Garbage collection: keeps the nodes and slots that the result, the checks and the effects demand.
+//!
+//! A slot that nobody reads is filled with [`Op::Unit`], and slots are never renumbered. This also
+//! keeps a dead variable from holding on to an array, which would make a later write copy it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Graph, Id, Instance, Instances, Node, Op, Slot, Type};
+use crate::stack::deeper;
+
+/// A copy of the graph that holds only what `root` needs, and the root's id there.
+pub fn prune(graph: &Graph, root: Id, results: usize) -> (Graph, Id) {
+    let demand = Demand::of(graph, root, results);
+    let mut copier = Copier { old: graph, demand, new: Graph::default(), copies: FxHashMap::default() };
+    let root = copier.copy(root, None, Instance::FUNCTION);
+    (copier.new, root)
+}
+
+/// The nodes, and the slots of bundles, whose values are needed.
+#[derive(Default)]
+struct Demand {
+    seen: FxHashSet<(Id, Option<Slot>, Instance)>,
+    pending: Vec<(Id, Option<Slot>, Instance)>,
+    instances: Instances,
+}
+
+impl Demand {
+    fn of(graph: &Graph, root: Id, results: usize) -> Demand {
+        let mut demand = Demand::default();
+        demand.want(graph, root, None, Instance::FUNCTION);
+        (0..results).for_each(|slot| demand.want(graph, root, Some(slot as Slot), Instance::FUNCTION));
+        while let Some((id, slot, instance)) = demand.pending.pop() {
+            match slot {
+                None => demand.follow_node(graph, id, instance),
+                Some(slot) => demand.follow_slot(graph, id, slot, instance),
+            }
+        }
+        demand
+    }
+
+    /// Whether a node, or one slot of it, is needed where it is used in `user`.
+    fn needs(&self, graph: &Graph, id: Id, slot: Option<Slot>, user: Instance) -> bool {
+        self.seen.contains(&(id, slot, self.instances.home(graph, id, user)))
+    }
+
+    fn want(&mut self, graph: &Graph, id: Id, slot: Option<Slot>, user: Instance) {
+        let item = (id, slot, self.instances.home(graph, id, user));
+        if self.seen.insert(item) {
+            self.pending.push(item);
+        }
+    }
+
+    fn follow_node(&mut self, graph: &Graph, id: Id, here: Instance) {
+        let args = &graph[id].args;
+        match graph[id].op {
+            Op::Bundle => {}
+            Op::Let => self.want(graph, args[1], None, here),
+            Op::Out(slot, _) => {
+                [None, Some(slot)].into_iter().for_each(|slot| self.want(graph, args[0], slot, here))
+            }
+            Op::Carried(level, slot, _) => {
+                let inside = self.instances.at_level(level, here);
+                self.want(graph, self.instances.binder(inside), Some(slot), self.instances.parent(inside));
+            }
+            Op::Loop(..) => {
+                let inside = self.instances.enter(graph, id, here);
+                self.want(graph, args[0], None, here);
+                self.want(graph, args[2], None, inside);
+                self.want(graph, args[2], Some(graph[args[1]].args.len() as Slot), inside);
+            }
+            Op::Map(_, sinks) => {
+                let inside = self.instances.enter(graph, id, here);
+                [args[0]]
+                    .iter()
+                    .chain(&graph[args[2]].args)
+                    .for_each(|&arg| self.want(graph, arg, None, here));
+                self.want(graph, args[1], None, inside);
+                if sinks.single().is_none() {
+                    (0..sinks.iter().count())
+                        .for_each(|slot| self.want(graph, args[1], Some(slot as Slot), inside));
+                }
+            }
+            _ => args.iter().for_each(|&arg| self.want(graph, arg, None, here)),
+        }
+    }
+
+    fn follow_slot(&mut self, graph: &Graph, id: Id, slot: Slot, here: Instance) {
+        let args = &graph[id].args;
+        match graph[id].op {
+            Op::Bundle => self.want(graph, args[usize::from(slot)], None, here),
+            Op::If | Op::Then | Op::Let => {
+                args[1..].iter().for_each(|&arm| self.want(graph, arm, Some(slot), here))
+            }
+            Op::Loop(..) => {
+                let inside = self.instances.enter(graph, id, here);
+                self.want(graph, args[1], Some(slot), here);
+                self.want(graph, args[2], Some(slot), inside);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The node whose demand decides which slots of a bundle stay; without one, all do.
+type Owner = Option<(Id, Instance)>;
+
+struct Copier<'a> {
+    old: &'a Graph,
+    demand: Demand,
+    new: Graph,
+    copies: FxHashMap<(Id, Owner, Instance), Id>,
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, id: Id, owner: Owner, user: Instance) -> Id {
+        let owner = owner.filter(|_| self.old.info(id).ty == Type::Bundle);
+        let here = self.demand.instances.home(self.old, id, user);
+        if let Some(&copy) = self.copies.get(&(id, owner, here)) {
+            return copy;
+        }
+        let copy = deeper(|| self.rebuild(id, owner, here));
+        self.copies.insert((id, owner, here), copy);
+        copy
+    }
+
+    fn rebuild(&mut self, id: Id, owner: Owner, here: Instance) -> Id {
+        let Node { op, args } = &self.old[id];
+        if *op == Op::Let && !self.is_worth_anchoring(args[0], args[1], here) {
+            return self.copy(args[1], owner, here);
+        }
+        let inside =
+            if op.binder().is_some() { self.demand.instances.enter(self.old, id, here) } else { here };
+        let args = args.iter().enumerate().map(|(position, &arg)| match (op, position) {
+            (Op::Bundle, slot) if !self.stays(owner, slot as Slot) => self.new.add(Op::Unit, []),
+            (Op::If | Op::Then | Op::Let, 1..) => self.copy(arg, owner, here),
+            (Op::Loop(..), 1..) => {
+                self.copy(arg, Some((id, here)), if position == 2 { inside } else { here })
+            }
+            (Op::Map(..), 1..) => self.copy(arg, None, if position == 1 { inside } else { here }),
+            _ => self.copy(arg, Some((arg, self.demand.instances.home(self.old, arg, here))), here),
+        });
+        let node = Node::new(*op, args);
+        self.new.add_noted(node, self.old.note(id))
+    }
+
+    fn is_worth_anchoring(&self, step: Id, value: Id, here: Instance) -> bool {
+        step != value && !self.old[step].args.is_empty() && self.demand.needs(self.old, step, None, here)
+    }
+
+    fn stays(&self, owner: Owner, slot: Slot) -> bool {
+        let Some((owner, instance)) = owner else { return true };
+        let Node { op, args } = &self.old[owner];
+        let goes_on = matches!(op, Op::Loop(..)) && usize::from(slot) == self.old[args[1]].args.len();
+        goes_on || self.demand.needs(self.old, owner, Some(slot), instance)
+    }
+}

@@ -1,0 +1,119 @@
+//! The built-ins that print, fail or touch files.
+
+use std::path::Path;
+
+use super::calls::wrong_count;
+use super::emit::{Step, Val};
+use super::flow::Flow;
+use super::scope::FrameKind;
+use super::{Lowerer, Tree};
+use crate::diagnostic::Error;
+use crate::interpret::Interpreter;
+use crate::ir::{Function, Id, Op, Program, Site, Weight};
+use crate::runtime::template::{Hole, TemplateBuilder};
+use crate::runtime::{Host, Routine, Template, Ty, files};
+use crate::syntax::ast::{Call, ExprKind};
+
+impl Lowerer<'_> {
+    pub(super) fn print(&mut self, values: &[Val]) -> Val {
+        let mut line = TemplateBuilder::default();
+        for (position, value) in values.iter().enumerate() {
+            line.literal(if position > 0 { " " } else { "" });
+            value.spell(&mut line, Hole::default());
+        }
+        let shown = values.iter().flat_map(Tree::shown_leaves).map(|operand| operand.id);
+        self.effect(Op::Routine(Routine::Print(line.finish())), shown);
+        Tree::UNIT
+    }
+
+    pub(super) fn assert(&mut self, arguments: &[Val]) -> Flow<Val> {
+        let test = self.expect(&arguments[0], Ty::BOOL, "a condition")?;
+        let text = arguments.get(1).map(|text| self.expect(text, Ty::TEXT, "the message")).transpose()?;
+        let message = Template::new(if text.is_some() { "assertion failed: {}" } else { "assertion failed" });
+        self.choose(test, &mut |_| Ok(Tree::UNIT), &mut |this| {
+            this.effect(Op::Routine(Routine::Fail(message)), text);
+            Ok(Tree::UNIT)
+        })
+    }
+
+    pub(super) fn require(&mut self, call: &Call) -> Flow<Val> {
+        if let [test, message] = &call.arguments[..]
+            && let ExprKind::Text(parts) = &message.kind
+        {
+            let (test, (message, shown)) = (self.condition(test)?, self.interpolate(parts)?);
+            if shown.iter().all(|&id| !self.ty(id).is_array()) {
+                self.check(test, message, &shown);
+                return Ok(Tree::UNIT);
+            }
+        }
+        self.refuse("`require` takes a condition and a literal string, which may show scalars")
+    }
+
+    pub(super) fn unchecked(&mut self, call: &Call) -> Flow<Val> {
+        let [value] = &call.arguments[..] else {
+            return Err(wrong_count("`unchecked`", "1", call.arguments.len()).into());
+        };
+        let outer = std::mem::replace(&mut self.unchecked, true);
+        let value = self.expr(value);
+        self.unchecked = outer;
+        value
+    }
+
+    pub(super) fn save(&mut self, path: &Val, value: &Val) -> Flow<Val> {
+        let path = self.expect(path, Ty::TEXT, "a path")?;
+        let Some(value) = self.operand(value) else {
+            return self
+                .refuse(format!("a `.npy` file holds one array or scalar, not {}", self.type_of(value)));
+        };
+        self.has_saved = true;
+        self.effect(Op::Routine(Routine::Save), [path, value.id]);
+        Ok(Tree::UNIT)
+    }
+
+    /// Reads the file now, since its contents give the type.
+    pub(super) fn load(&mut self, path: &Val) -> Flow<Val> {
+        let path = self.expect(path, Ty::TEXT, "a path")?;
+        let body = &self.body;
+        if body.frames.last().is_some_and(|frame| frame.kind != FrameKind::TopLevel)
+            || body.level > 0
+            || body.branches > 0
+        {
+            let error = Error::new("`load` stands only in top-level code, outside loops and branches");
+            return Err(error
+                .with_help("a file's type is known only once it is read; load it first and pass it on")
+                .into());
+        }
+        if self.has_saved || body.graph.info(path).weight == Weight::Effect {
+            return self
+                .refuse("`load` comes before the effects of its statement; give it a statement of its own");
+        }
+        let path = self.evaluate_now(path)?;
+        Ok(self.given("loaded", Tree::Leaf(files::load(Path::new(&path))?)))
+    }
+
+    fn evaluate_now(&mut self, text: Id) -> Flow<String> {
+        let entry = self.finish_copy(text);
+        let called = self.specializations.iter().filter_map(|known| known.function.clone());
+        let functions: Vec<_> = [entry].into_iter().chain(called).collect();
+        let arguments = self.inputs.iter().flat_map(|input| input.values(self.globals)).cloned().collect();
+        let host = Host::new(Box::new(std::io::sink()));
+        let results = Interpreter::new(&functions, &host).call(Program::ENTRY, arguments);
+        let sites: Vec<Site> = self.sites.iter().copied().collect();
+        Ok(results.map_err(|failure| Site::locate(&sites, failure))?[0].array().as_text().into_owned())
+    }
+
+    /// The function so far, returning one value after the checks that are no effects.
+    fn finish_copy(&mut self, value: Id) -> Function {
+        let is_check = |step: &&Step| matches!(step, Step::Required(id) if self.body.graph.info(*id).weight < Weight::Effect);
+        let checks: Vec<_> = self.body.chain.iter().filter(is_check).copied().collect();
+        let bundle = self.graph().add(Op::Bundle, [value]);
+        let root = self.seal(&checks, bundle, false);
+        Function {
+            name: "load".into(),
+            parameters: vec![],
+            results: vec![],
+            graph: self.body.graph.clone(),
+            root,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Operations on whole values that are written once, in Rust, for the interpreter and compiled code.
+
+use std::path::Path;
+
+use super::{Array, Extents, Host, Scalar, Template, Ty, Value, files, linalg, sort};
+use crate::diagnostic::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Routine {
+    /// `(a, b)`: the rows of `a`, then those of `b`.
+    Append,
+    /// `(a, extents..)`
+    Reshape,
+    /// `(a, b)`: the product of two float matrices, or of a matrix and a vector in either order.
+    Product,
+    /// `(a, b)`
+    Solve,
+    Cholesky,
+    Sort,
+    ArgSort,
+    /// `(values..)`: a string.
+    Format(Template),
+    /// `(a, b)`: whether two strings are equal.
+    SameText,
+    /// `(values..)`: writes a line.
+    Print(Template),
+    /// `(values..)`: fails with this message.
+    Fail(Template),
+    Clock,
+    /// `(path, value)`
+    Save,
+}
+
+impl Routine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Routine::Append => "concat",
+            Routine::Reshape => "reshape",
+            Routine::Product => "matmul",
+            Routine::Solve => "solve",
+            Routine::Cholesky => "cholesky",
+            Routine::Sort => "sort",
+            Routine::ArgSort => "argsort",
+            Routine::Format(_) => "format",
+            Routine::SameText => "same_text",
+            Routine::Print(_) => "print",
+            Routine::Fail(_) => "fail",
+            Routine::Clock => "clock",
+            Routine::Save => "save",
+        }
+    }
+
+    /// The type of the result, if there is one.
+    pub fn result(self, operands: &[Ty]) -> Option<Ty> {
+        match self {
+            Routine::Append | Routine::Cholesky | Routine::Sort => Some(operands[0]),
+            Routine::Reshape => Some(operands[0].with_rank(operands.len() - 1)),
+            Routine::Product => Some(Ty::FLOAT.with_rank(operands[0].rank() + operands[1].rank() - 2)),
+            Routine::Solve => Some(operands[1]),
+            Routine::ArgSort => Some(Ty::INT.with_rank(1)),
+            Routine::Format(_) => Some(Ty::TEXT),
+            Routine::SameText => Some(Ty::BOOL),
+            Routine::Clock => Some(Ty::FLOAT),
+            Routine::Print(_) | Routine::Fail(_) | Routine::Save => None,
+        }
+    }
+
+    /// Whether the result may live in the buffer of the first operand.
+    pub fn reuses_first(self) -> bool {
+        matches!(self, Routine::Append | Routine::Reshape)
+    }
+
+    /// Whether it can fail, running out of memory aside.
+    pub fn may_fail(self) -> bool {
+        use Routine::*;
+        !matches!(self, Product | Sort | ArgSort | Format(_) | SameText)
+    }
+
+    pub fn run(self, host: &Host, mut operands: Vec<Value>) -> Result<Option<Value>> {
+        let array = |k: usize| operands[k].array();
+        let result = match self {
+            Routine::Append => append(operands.remove(0).into_array(), operands[0].array())?.into(),
+            Routine::Reshape => reshape(operands.remove(0).into_array(), &operands)?.into(),
+            Routine::Product => linalg::product(array(0), array(1), &host.interrupter)?.into(),
+            Routine::Solve => linalg::solve(array(0), array(1))?.into(),
+            Routine::Cholesky => linalg::cholesky(array(0))?.into(),
+            Routine::Sort => sort::sorted(array(0))?.into(),
+            Routine::ArgSort => sort::order(array(0))?.into(),
+            Routine::Format(template) => Array::text(&template.filled(&operands).to_string())?.into(),
+            Routine::SameText => Scalar::Bool(array(0).as_text() == array(1).as_text()).into(),
+            Routine::Clock => Scalar::Float(host.seconds()).into(),
+            Routine::Print(line) => {
+                return host.write(|out| writeln!(out, "{}", line.filled(&operands))).map(|()| None);
+            }
+            Routine::Fail(message) => return Err(Error::new(message.filled(&operands).to_string())),
+            Routine::Save => {
+                return files::save(Path::new(&*array(0).as_text()), &operands[1]).map(|()| None);
+            }
+        };
+        Ok(Some(result))
+    }
+}
+
+fn append(head: Array, tail: &Array) -> Result<Array> {
+    let row = Extents::from(&head.extents()[1..]);
+    head.appended(tail)?.ok_or_else(|| {
+        let (row, other) = (Array::shape_text(&row), Array::shape_text(&tail.extents()[1..]));
+        Error::new(format!("the rows of an array must have one shape, but these have {row} and {other}"))
+    })
+}
+
+fn reshape(array: Array, extents: &[Value]) -> Result<Array> {
+    let extents: Extents =
+        extents.iter().map(|extent| (extent.scalar().to_bits() as i64).max(0) as usize).collect();
+    let size = array.size();
+    let mismatch =
+        || Error::new(format!("{size} elements cannot take the shape {}", Array::shape_text(&extents)));
+    array.reshaped(&extents)?.ok_or_else(mismatch)
+}
