@@ -202,11 +202,11 @@ impl Machine for Checker {
             Step::Add | Step::Sub | Step::Mul | Step::Div => (&[Float; 2], Float),
             Step::MulAdd => (&[Float; 3], Float),
             Step::Neg | Step::Abs => (&[Float], Float),
-            Step::Less | Step::LessOrEqual | Step::Equal => (&[Float; 2], Mask),
+            Step::Less | Step::Equal => (&[Float; 2], Mask),
             Step::Select => (&[Mask, Float, Float], Float),
             Step::Bits => (&[Float], Int),
             Step::FromBits => (&[Int], Float),
-            Step::IntAdd | Step::IntSub | Step::And | Step::Or | Step::Xor => (&[Int; 2], Int),
+            Step::IntAdd | Step::And | Step::Or | Step::Xor => (&[Int; 2], Int),
             Step::ShiftLeft(_) | Step::ShiftRight(_) => (&[Int], Int),
         };
         assert_eq!(operands, expected, "{step:?}");

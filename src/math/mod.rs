@@ -36,7 +36,6 @@ pub enum Step {
     Neg,
     Abs,
     Less,
-    LessOrEqual,
     Equal,
     /// Takes a mask, the float for the lanes where it holds, and the float for the others.
     Select,
@@ -45,7 +44,6 @@ pub enum Step {
     /// Reinterprets an int as a float.
     FromBits,
     IntAdd,
-    IntSub,
     And,
     Or,
     Xor,

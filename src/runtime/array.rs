@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::{Buffer, Kind, Scalar, Ty};
@@ -50,9 +51,21 @@ unsafe impl Sync for Array {}
 
 impl Array {
     pub fn zeros(kind: Kind, extents: &[usize]) -> Result<Array> {
-        let array = Array::unfilled(kind, extents, 1)?;
-        // SAFETY: the new buffer has room for every element.
-        unsafe { array.data.write_bytes(0, array.size() * kind.size()) };
+        let value = Scalar::zero(if kind == Kind::Byte { Kind::Bool } else { kind });
+        Ok(Array { kind, ..Array::filled(value, extents)? })
+    }
+
+    pub fn filled(value: Scalar, extents: &[usize]) -> Result<Array> {
+        /// Elements that are worth handing to another thread.
+        const SHARE: usize = 1 << 17;
+        let mut array = Array::unfilled(value.kind(), extents, 1)?;
+        match (value, array.size() > SHARE) {
+            (Scalar::Bool(b), _) => array.elements_mut()?.fill(u8::from(b)),
+            (_, false) => array.elements_mut()?.fill(value.to_bits() as i64),
+            (_, true) => {
+                array.elements_mut()?.par_chunks_mut(SHARE).for_each(|part| part.fill(value.to_bits() as i64))
+            }
+        }
         Ok(array)
     }
 
@@ -68,7 +81,7 @@ impl Array {
 
     /// A row-major array that the caller fills before anyone reads it, with room for `growth`
     /// times its size.
-    pub(super) fn unfilled(kind: Kind, extents: &[usize], growth: usize) -> Result<Array> {
+    pub(crate) fn unfilled(kind: Kind, extents: &[usize], growth: usize) -> Result<Array> {
         let buffer = Array::buffer_for(kind, extents, growth)?;
         let (data, strides) = (buffer.data(), row_major(extents));
         Ok(Array { buffer: Some(buffer), data, kind, extents: extents.into(), strides })
@@ -80,7 +93,7 @@ impl Array {
     }
 
     /// Storage for `growth` times these extents.
-    pub(crate) fn buffer_for(kind: Kind, extents: &[usize], growth: usize) -> Result<Buffer> {
+    fn buffer_for(kind: Kind, extents: &[usize], growth: usize) -> Result<Buffer> {
         let bound = extents.iter().try_fold(1, |size: usize, &extent| size.checked_mul(extent.max(1)));
         let bytes = || extents.iter().product::<usize>() * kind.size() * growth;
         bound.filter(|&bound| bound <= MAX_ELEMENTS).and_then(|_| Buffer::new(bytes())).ok_or_else(|| {
@@ -115,11 +128,11 @@ impl Array {
     }
 
     pub fn is_row_major(&self) -> bool {
-        self.strides == row_major(&self.extents)
+        self.size() == 0 || self.strides == row_major(&self.extents)
     }
 
     fn is_writable(&self) -> bool {
-        self.buffer.as_ref().is_some_and(Buffer::is_unique) && self.is_row_major()
+        self.buffer.as_ref().is_some_and(Buffer::is_unique) && self.size() > 0 && self.is_row_major()
     }
 
     /// This array, or a copy if that is needed to have its elements side by side in row-major order.
@@ -233,7 +246,7 @@ impl Array {
     pub fn appended(mut self, tail: &Array) -> Result<Option<Array>> {
         let is_blank = |array: &Array| array.extents.iter().all(|&extent| extent == 0);
         if is_blank(tail) || is_blank(&self) {
-            return Ok(Some(if is_blank(tail) { self } else { tail.clone() }));
+            return Ok(Some(if is_blank(tail) { self } else { tail.copy()? }));
         }
         if self.kind != tail.kind || self.extents[1..] != tail.extents[1..] {
             return Ok(None);
@@ -244,7 +257,7 @@ impl Array {
             .buffer
             .as_ref()
             .map_or(0, |b| (b.data().addr() + b.capacity()).saturating_sub(self.data.addr()));
-        if self.size() == 0 || !self.is_writable() || room < used + tail.size() * self.kind.size() {
+        if !self.is_writable() || room < used + tail.size() * self.kind.size() {
             // Spare room is worth having only for an array that may go on growing by this much.
             let growth = if tail.size() < self.size() / 2 { 2 } else { 1 };
             let grown = Array::unfilled(self.kind, &extents, growth)?;

@@ -48,9 +48,13 @@ impl Interrupter {
 
     pub fn poll(&self) -> Result<()> {
         match self.0.load(Ordering::Relaxed) {
-            true => Err(Error::of(Cause::Interrupted, "interrupted")),
+            true => Err(Interrupter::error()),
             false => Ok(()),
         }
+    }
+
+    pub(crate) fn error() -> Error {
+        Error::of(Cause::Interrupted, "interrupted")
     }
 
     /// The byte that compiled code polls.

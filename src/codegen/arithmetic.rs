@@ -1,0 +1,385 @@
+//! The primitives as Cranelift instructions, on scalars and on vectors alike.
+//!
+//! A scalar bool is a byte that is 0 or 1. In a vector it is a lane of all zeros or all ones.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{ConstantData, InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_frontend::FunctionBuilder;
+
+use super::function::{TRUSTED, call_native};
+use crate::ir::{Evaluation, Primitive};
+use crate::math::{Machine, Step};
+use crate::runtime::{Kind, Scalar};
+
+/// Cranelift's vectors have 128 bits.
+pub const LANES: usize = 2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Width {
+    Scalar,
+    Vector,
+}
+
+pub fn machine_type(kind: Kind) -> Type {
+    match kind {
+        Kind::Bool | Kind::Byte => types::I8,
+        Kind::Int => types::I64,
+        Kind::Float => types::F64,
+    }
+}
+
+pub struct Arithmetic<'a, 'f> {
+    builder: &'a mut FunctionBuilder<'f>,
+    width: Width,
+    /// Masks of the lanes whose results are right. Scalar code must redo the others.
+    pub usual: Vec<Value>,
+}
+
+impl<'a, 'f> Arithmetic<'a, 'f> {
+    pub fn new(builder: &'a mut FunctionBuilder<'f>, width: Width) -> Arithmetic<'a, 'f> {
+        Arithmetic { builder, width, usual: vec![] }
+    }
+
+    pub fn ty(&self, kind: Kind) -> Type {
+        match (self.width, kind) {
+            (Width::Scalar, _) => machine_type(kind),
+            (Width::Vector, Kind::Float) => types::F64X2,
+            (Width::Vector, _) => types::I64X2,
+        }
+    }
+
+    pub fn constant(&mut self, scalar: Scalar) -> Value {
+        match (self.width, scalar) {
+            (Width::Scalar, Scalar::Float(x)) => self.builder.ins().f64const(x),
+            (Width::Scalar, _) => {
+                self.builder.ins().iconst(machine_type(scalar.kind()), scalar.to_bits() as i64)
+            }
+            (Width::Vector, Scalar::Bool(b)) => self.lanes(Kind::Bool, [u64::from(b).wrapping_neg(); LANES]),
+            (Width::Vector, _) => self.lanes(scalar.kind(), [scalar.to_bits(); LANES]),
+        }
+    }
+
+    /// A constant vector with these bits.
+    pub fn lanes(&mut self, kind: Kind, bits: [u64; LANES]) -> Value {
+        let data = ConstantData::from(bits.map(u64::to_le_bytes).as_flattened());
+        let (ty, constant) = (self.ty(kind), self.builder.func.dfg.constants.insert(data));
+        self.builder.ins().vconst(ty, constant)
+    }
+
+    /// A vector of the scalars that `lane` gives.
+    pub fn gather(&mut self, kind: Kind, scalars: [Value; LANES]) -> Value {
+        let first = self.splat(kind, scalars[0]);
+        (1..LANES).fold(first, |vector, lane| {
+            let scalar = self.widened(kind, scalars[lane]);
+            self.builder.ins().insertlane(vector, scalar, lane as u8)
+        })
+    }
+
+    pub fn splat(&mut self, kind: Kind, scalar: Value) -> Value {
+        let (ty, scalar) = (self.ty(kind), self.widened(kind, scalar));
+        self.builder.ins().splat(ty, scalar)
+    }
+
+    fn widened(&mut self, kind: Kind, scalar: Value) -> Value {
+        if kind == Kind::Bool { self.builder.ins().bmask(types::I64, scalar) } else { scalar }
+    }
+
+    /// One lane of a vector, as a scalar.
+    pub fn lane(&mut self, kind: Kind, vector: Value, lane: usize) -> Value {
+        let scalar = self.builder.ins().extractlane(vector, lane as u8);
+        if kind == Kind::Bool { self.builder.ins().icmp_imm_s(IntCC::NotEqual, scalar, 0) } else { scalar }
+    }
+
+    fn cast(&mut self, kind: Kind, value: Value) -> Value {
+        let ty = self.ty(kind);
+        if self.builder.func.dfg.value_type(value) == ty {
+            value
+        } else {
+            self.builder.ins().bitcast(ty, MemFlagsData::new(), value)
+        }
+    }
+
+    pub fn select(&mut self, test: Value, then: Value, otherwise: Value) -> Value {
+        if self.width == Width::Scalar {
+            return self.builder.ins().select(test, then, otherwise);
+        }
+        let is_float = self.builder.func.dfg.value_type(then) == types::F64X2;
+        let mask = self.cast(if is_float { Kind::Float } else { Kind::Int }, test);
+        self.builder.ins().bitselect(mask, then, otherwise)
+    }
+
+    /// Applies a primitive to operands of `kind`. The count of a shift is a scalar at either width.
+    pub fn apply(&mut self, primitive: Primitive, kind: Kind, operands: &[Value]) -> Value {
+        let (a, b) = (operands[0], operands[operands.len() - 1]);
+        match (primitive, kind) {
+            (Primitive::Select, _) => self.select(a, operands[1], b),
+            (Primitive::And, _) => self.builder.ins().band(a, b),
+            (Primitive::Or, _) => self.builder.ins().bor(a, b),
+            (Primitive::Xor, _) | (Primitive::Ne, Kind::Bool) => self.builder.ins().bxor(a, b),
+            (Primitive::Steps | Primitive::StepsThrough, _) => self.steps(primitive, operands),
+            (_, Kind::Float) => self.on_floats(primitive, operands),
+            (_, Kind::Int) => self.on_ints(primitive, a, b),
+            (_, Kind::Bool | Kind::Byte) => self.on_bools(primitive, a, b),
+        }
+    }
+
+    fn on_bools(&mut self, primitive: Primitive, a: Value, b: Value) -> Value {
+        match (primitive, self.width) {
+            (Primitive::Eq, _) => self.builder.ins().icmp(IntCC::Equal, a, b),
+            (Primitive::Not, _) => {
+                let all = self.constant(Scalar::Bool(true));
+                self.builder.ins().bxor(a, all)
+            }
+            (Primitive::ToInt, Width::Scalar) => self.builder.ins().uextend(types::I64, a),
+            (Primitive::ToInt, Width::Vector) => self.builder.ins().ineg(a),
+            (_, Width::Scalar) => {
+                let int = self.on_bools(Primitive::ToInt, a, b);
+                self.on_ints(Primitive::ToFloat, int, int)
+            }
+            (_, Width::Vector) => {
+                let (one, zero) = (self.float(1.0), self.float(0.0));
+                self.select(a, one, zero)
+            }
+        }
+    }
+
+    fn on_ints(&mut self, primitive: Primitive, a: Value, b: Value) -> Value {
+        let ins = self.builder.ins();
+        match primitive {
+            Primitive::Add => ins.iadd(a, b),
+            Primitive::Sub => ins.isub(a, b),
+            Primitive::Mul => ins.imul(a, b),
+            Primitive::Neg => ins.ineg(a),
+            Primitive::Abs => ins.iabs(a),
+            Primitive::Min => ins.smin(a, b),
+            Primitive::Max => ins.smax(a, b),
+            Primitive::Shl => ins.ishl(a, b),
+            Primitive::Shr => ins.sshr(a, b),
+            Primitive::Eq => ins.icmp(IntCC::Equal, a, b),
+            Primitive::Ne => ins.icmp(IntCC::NotEqual, a, b),
+            Primitive::Lt => ins.icmp(IntCC::SignedLessThan, a, b),
+            Primitive::Le => ins.icmp(IntCC::SignedLessThanOrEqual, a, b),
+            Primitive::ToFloat => self.convert(Kind::Int, Kind::Float, a),
+            Primitive::FloorDiv | Primitive::Mod => self.divide(primitive, a, b),
+            Primitive::Sign => {
+                let (one, minus_one) = (self.int(1), self.int(-1));
+                let capped = self.builder.ins().smin(a, one);
+                self.builder.ins().smax(capped, minus_one)
+            }
+            Primitive::InBounds => {
+                let zero = self.int(0);
+                let bound = self.builder.ins().smax(b, zero);
+                self.builder.ins().icmp(IntCC::UnsignedLessThan, a, bound)
+            }
+            _ => self.by_definition(primitive, &[a, b]),
+        }
+    }
+
+    fn convert(&mut self, from: Kind, to: Kind, value: Value) -> Value {
+        let scalar = |this: &mut Self, value| match to {
+            Kind::Float => this.builder.ins().fcvt_from_sint(types::F64, value),
+            _ => this.builder.ins().fcvt_to_sint_sat(types::I64, value),
+        };
+        if self.width == Width::Scalar {
+            return scalar(self, value);
+        }
+        let lanes = std::array::from_fn(|lane| {
+            let value = self.lane(from, value, lane);
+            scalar(self, value)
+        });
+        self.gather(to, lanes)
+    }
+
+    /// Divides magnitudes, unsigned, since the machine's signed division traps on the smallest int.
+    /// Rounding down comes from the identity `a // d == ~(~a // d)` for negative `a` and positive `d`.
+    fn divide(&mut self, primitive: Primitive, a: Value, b: Value) -> Value {
+        let (zero, one, magnitude) = (self.int(0), self.int(1), self.builder.ins().iabs(b));
+        let divisor = self.builder.ins().umax(magnitude, one);
+        let (b_is_negative, negated) = (self.on_ints(Primitive::Lt, b, zero), self.builder.ins().ineg(a));
+        let dividend = self.builder.ins().select(b_is_negative, negated, a);
+        let (a_is_positive, a_is_negative) =
+            (self.on_ints(Primitive::Lt, zero, a), self.on_ints(Primitive::Lt, a, zero));
+        let is_negative = self.builder.ins().select(b_is_negative, a_is_positive, a_is_negative);
+        let flip = self.builder.ins().bmask(types::I64, is_negative);
+        let flipped = self.builder.ins().bxor(dividend, flip);
+        let quotient = self.builder.ins().udiv(flipped, divisor);
+        let quotient = self.builder.ins().bxor(quotient, flip);
+        if primitive == Primitive::FloorDiv {
+            return quotient;
+        }
+        let multiple = self.builder.ins().imul(quotient, divisor);
+        let remainder = self.builder.ins().isub(dividend, multiple);
+        let negated = self.builder.ins().ineg(remainder);
+        self.builder.ins().select(b_is_negative, negated, remainder)
+    }
+
+    fn steps(&mut self, primitive: Primitive, operands: &[Value]) -> Value {
+        let [start, stop, step] = operands[..] else { unreachable!("verified") };
+        let (zero, one, most) = (self.int(0), self.int(1), self.int(i64::MAX));
+        let descends = self.on_ints(Primitive::Lt, step, zero);
+        let (low, high) = (self.select(descends, stop, start), self.select(descends, start, stop));
+        let is_inclusive = primitive == Primitive::StepsThrough;
+        let has_any = self.on_ints(if is_inclusive { Primitive::Le } else { Primitive::Lt }, low, high);
+        let (distance, magnitude) = (self.builder.ins().isub(high, low), self.builder.ins().iabs(step));
+        let to_last = if is_inclusive { distance } else { self.builder.ins().isub(distance, one) };
+        let divisor = self.builder.ins().umax(magnitude, one);
+        let (further, cap) = (self.builder.ins().udiv(to_last, divisor), self.builder.ins().isub(most, one));
+        let further = self.builder.ins().umin(further, cap);
+        let count = self.builder.ins().iadd(further, one);
+        let count = self.select(step, count, zero);
+        self.select(has_any, count, zero)
+    }
+
+    /// Calls the primitive's own definition, for those on two ints that are seldom hot.
+    fn by_definition(&mut self, primitive: Primitive, operands: &[Value; 2]) -> Value {
+        extern "C" fn evaluate(position: usize, a: i64, b: i64) -> u64 {
+            Primitive::ALL[position].evaluate(&[Scalar::Int(a), Scalar::Int(b)]).to_bits()
+        }
+        let position = self.int(primitive as i64);
+        let result = call_native(
+            self.builder,
+            evaluate as *const (),
+            &[position, operands[0], operands[1]],
+            Some(types::I64),
+        )[0];
+        if primitive.result(Kind::Int) == Some(Kind::Bool) {
+            self.builder.ins().ireduce(types::I8, result)
+        } else {
+            result
+        }
+    }
+
+    fn on_floats(&mut self, primitive: Primitive, operands: &[Value]) -> Value {
+        let (x, y) = (operands[0], operands[operands.len() - 1]);
+        match primitive.on_floats() {
+            Evaluation::Formula(formula) => return formula.expand(self, operands),
+            Evaluation::Library(function) => {
+                return call_native(self.builder, function as *const (), &[x, y], Some(types::F64))[0];
+            }
+            Evaluation::Direct => {}
+        }
+        let ins = self.builder.ins();
+        match primitive {
+            Primitive::Add => ins.fadd(x, y),
+            Primitive::Sub => ins.fsub(x, y),
+            Primitive::Mul => ins.fmul(x, y),
+            Primitive::Div => ins.fdiv(x, y),
+            Primitive::Neg => ins.fneg(x),
+            Primitive::Abs => ins.fabs(x),
+            Primitive::Sqrt => ins.sqrt(x),
+            Primitive::Floor => ins.floor(x),
+            Primitive::Ceil => ins.ceil(x),
+            Primitive::Round => ins.nearest(x),
+            Primitive::Eq => ins.fcmp(FloatCC::Equal, x, y),
+            Primitive::Ne => ins.fcmp(FloatCC::NotEqual, x, y),
+            Primitive::Lt => ins.fcmp(FloatCC::LessThan, x, y),
+            Primitive::Le => ins.fcmp(FloatCC::LessThanOrEqual, x, y),
+            Primitive::ToInt => self.convert(Kind::Float, Kind::Int, x),
+            Primitive::Min => self.minimum(x, y),
+            Primitive::Max => {
+                let (x, y) = (self.builder.ins().fneg(x), self.builder.ins().fneg(y));
+                let least = self.minimum(x, y);
+                self.builder.ins().fneg(least)
+            }
+            Primitive::Sign => self.sign(x),
+            _ => unreachable!("`{}` does not take floats", primitive.name()),
+        }
+    }
+
+    /// `if x < y { x } else { y }` is one instruction. Taken both ways round it differs only for a `nan`
+    /// and for zeros of two signs, and there the union of the bits is `nan` and `-0.0`.
+    fn minimum(&mut self, x: Value, y: Value) -> Value {
+        let [one_way, other_way] = [(x, y), (y, x)].map(|(x, y)| {
+            let is_less = self.builder.ins().fcmp(FloatCC::LessThan, x, y);
+            self.select(is_less, x, y)
+        });
+        self.builder.ins().bor(one_way, other_way)
+    }
+
+    fn sign(&mut self, x: Value) -> Value {
+        let (zero, one, minus_one) = (self.float(0.0), self.float(1.0), self.float(-1.0));
+        let [is_positive, is_negative] =
+            [[zero, x], [x, zero]].map(|pair| self.on_floats(Primitive::Lt, &pair));
+        let zero_or_nan = self.builder.ins().fabs(x);
+        let otherwise = self.select(is_negative, minus_one, zero_or_nan);
+        self.select(is_positive, one, otherwise)
+    }
+}
+
+impl Machine for Arithmetic<'_, '_> {
+    type Word = Value;
+
+    fn float(&mut self, x: f64) -> Value {
+        self.constant(Scalar::Float(x))
+    }
+
+    fn int(&mut self, i: i64) -> Value {
+        self.constant(Scalar::Int(i))
+    }
+
+    fn step(&mut self, step: Step, operands: &[Value]) -> Value {
+        let (primitive, kind) = match step {
+            Step::MulAdd => return self.builder.ins().fma(operands[0], operands[1], operands[2]),
+            Step::Bits => return self.cast(Kind::Int, operands[0]),
+            Step::FromBits => return self.cast(Kind::Float, operands[0]),
+            Step::ShiftLeft(count) => return self.builder.ins().ishl_imm_u(operands[0], i64::from(count)),
+            Step::ShiftRight(count) => return self.builder.ins().ushr_imm_u(operands[0], i64::from(count)),
+            Step::Add => (Primitive::Add, Kind::Float),
+            Step::Sub => (Primitive::Sub, Kind::Float),
+            Step::Mul => (Primitive::Mul, Kind::Float),
+            Step::Div => (Primitive::Div, Kind::Float),
+            Step::Neg => (Primitive::Neg, Kind::Float),
+            Step::Abs => (Primitive::Abs, Kind::Float),
+            Step::Less => (Primitive::Lt, Kind::Float),
+            Step::Equal => (Primitive::Eq, Kind::Float),
+            Step::Select => (Primitive::Select, Kind::Float),
+            Step::IntAdd => (Primitive::Add, Kind::Int),
+            Step::And => (Primitive::And, Kind::Int),
+            Step::Or => (Primitive::Or, Kind::Int),
+            Step::Xor => (Primitive::Xor, Kind::Int),
+        };
+        self.apply(primitive, kind, operands)
+    }
+
+    fn lookup(&mut self, table: &'static [f64], index: Value) -> Value {
+        let entry = |this: &mut Self, index| {
+            let (start, offset) = (
+                this.builder.ins().iconst(types::I64, table.as_ptr() as i64),
+                this.builder.ins().ishl_imm_u(index, 3),
+            );
+            let address = this.builder.ins().iadd(start, offset);
+            this.builder.ins().load(types::F64, TRUSTED.with_readonly().with_can_move(), address, 0)
+        };
+        if self.width == Width::Scalar {
+            return entry(self, index);
+        }
+        let entries = std::array::from_fn(|lane| {
+            let index = self.lane(Kind::Int, index, lane);
+            entry(self, index)
+        });
+        self.gather(Kind::Float, entries)
+    }
+
+    fn unless_rare(
+        &mut self,
+        is_usual: Value,
+        usual: Value,
+        rare: extern "C" fn(f64, f64) -> f64,
+        x: Value,
+        y: Value,
+    ) -> Value {
+        if self.width == Width::Vector {
+            self.usual.push(is_usual);
+            return usual;
+        }
+        let (cold, after) = (self.builder.create_block(), self.builder.create_block());
+        let result = self.builder.append_block_param(after, types::F64);
+        self.builder.set_cold_block(cold);
+        self.builder.ins().brif(is_usual, after, &[usual.into()], cold, &[]);
+        self.builder.switch_to_block(cold);
+        let value = call_native(self.builder, rare as *const (), &[x, y], Some(types::F64))[0];
+        self.builder.ins().jump(after, &[value.into()]);
+        self.builder.switch_to_block(after);
+        result
+    }
+}

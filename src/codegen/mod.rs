@@ -1,0 +1,174 @@
+//! Machine code for a plan, through Cranelift.
+//!
+//! Compiled code never traps and is never unwound: each function returns a status, and on failure
+//! releases what it holds. Whatever is not arithmetic or memory access it leaves to a
+//! [service](services).
+
+mod arithmetic;
+mod arrays;
+mod function;
+mod loops;
+mod parallel;
+mod services;
+mod vector;
+
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, LazyLock};
+
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::{Context, ir};
+use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+use cranelift_module::{FuncId, Module, default_libcall_names};
+
+use crate::diagnostic::{Cause, Error, Result};
+use crate::runtime::{Failure, Host, Ty, Value};
+use crate::schedule::Plan;
+use services::{Service, Thread};
+
+/// A form of the generated code to keep as text.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    Clif,
+    Assembly,
+}
+
+/// The code of one program, which is freed when this is dropped.
+pub struct Executable {
+    module: ManuallyDrop<JITModule>,
+    entry: unsafe extern "C" fn(*mut Thread, *mut u64) -> u8,
+    parameters: Vec<Ty>,
+    results: Vec<Ty>,
+    host: Arc<Host>,
+    /// The code holds their addresses.
+    _services: Vec<Arc<Service>>,
+    pub listing: String,
+}
+
+impl Executable {
+    pub fn new(plan: &Plan, host: &Arc<Host>, listing: Option<Listing>) -> Result<Executable> {
+        let mut unit = Unit::new(plan, host, listing)?;
+        for (position, procedure) in plan.procedures.iter().enumerate() {
+            function::define_procedure(&mut unit, procedure, position)?;
+        }
+        unit.module.finalize_definitions().map_err(internal)?;
+        let entry = &plan.procedures[0];
+        Ok(Executable {
+            // SAFETY: the entry was defined with this signature, in the platform's calling convention.
+            entry: unsafe {
+                std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut Thread, *mut u64) -> u8>(
+                    unit.module.get_finalized_function(unit.procedures[0]),
+                )
+            },
+            module: ManuallyDrop::new(unit.module),
+            parameters: entry.parameters.iter().map(|&var| entry.variables[var].ty).collect(),
+            results: entry.results.clone(),
+            host: host.clone(),
+            _services: unit.services,
+            listing: unit.text,
+        })
+    }
+
+    /// Runs the entry. An argument whose buffer is not shared may be updated in place.
+    pub fn call(&self, arguments: Vec<Value>) -> Result<Vec<Value>, Failure> {
+        assert!(
+            arguments.iter().map(Value::ty).eq(self.parameters.iter().copied()),
+            "the arguments have other types"
+        );
+        let mut words =
+            vec![0; services::word_count(&self.parameters).max(services::word_count(&self.results))];
+        services::write_values(arguments, &mut words);
+        // SAFETY: the words hold arguments of the entry's types, and have room for its results.
+        Thread::run(&self.host, |thread| unsafe { (self.entry)(thread, words.as_mut_ptr()) })?;
+        // SAFETY: on success the entry has written its results, each with a reference of its own.
+        Ok(unsafe { services::read_values(&self.results, &words, |_| true) })
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // SAFETY: calls borrow `self`, so none is running, and the module is not used again.
+        unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
+    }
+}
+
+/// A module under construction.
+struct Unit<'a> {
+    host: &'a Host,
+    module: JITModule,
+    procedures: Vec<FuncId>,
+    services: Vec<Arc<Service>>,
+    context: Context,
+    listing: Option<Listing>,
+    text: String,
+}
+
+impl<'a> Unit<'a> {
+    fn new(plan: &'a Plan, host: &'a Host, listing: Option<Listing>) -> Result<Unit<'a>> {
+        // One reservation keeps all functions within reach of each other's calls.
+        let variables: usize = plan.procedures.iter().map(|procedure| procedure.variables.count()).sum();
+        let arena =
+            ArenaMemoryProvider::new_with_size(((variables + 64) << 14).min(1 << 29)).map_err(internal)?;
+        let mut builder = JITBuilder::with_isa(ISA.clone()?, default_libcall_names());
+        builder.memory_provider(Box::new(arena));
+        let mut module = JITModule::new(builder);
+        let declare = |(position, procedure)| {
+            module.declare_anonymous_function(&function::signature(&module, procedure, position))
+        };
+        let procedures =
+            plan.procedures.iter().enumerate().map(declare).collect::<Result<_, _>>().map_err(internal)?;
+        Ok(Unit {
+            host,
+            module,
+            procedures,
+            services: vec![],
+            context: Context::new(),
+            listing,
+            text: String::new(),
+        })
+    }
+
+    fn define(&mut self, id: FuncId, title: &str, function: ir::Function) -> Result<()> {
+        self.context.clear();
+        self.context.func = function;
+        self.context.set_disasm(self.listing == Some(Listing::Assembly));
+        self.module.define_function(id, &mut self.context).map_err(|error| internal(format!("{error:?}")))?;
+        let assembly = self.context.compiled_code().and_then(|code| code.vcode.clone());
+        if self.listing.is_some() {
+            self.text += &format!(
+                "; {title} (u0:{})\n{}\n",
+                id.as_u32(),
+                assembly.unwrap_or_else(|| self.context.func.to_string())
+            );
+        }
+        Ok(())
+    }
+}
+
+static ISA: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| {
+    let mut flags = settings::builder();
+    let verify = if cfg!(debug_assertions) { "true" } else { "false" };
+    let choices = [
+        ("opt_level", "speed"),
+        ("enable_verifier", verify),
+        ("enable_multi_ret_implicit_sret", "true"),
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+        ("preserve_frame_pointers", "true"),
+        ("unwind_info", "false"),
+    ];
+    choices.iter().try_for_each(|(name, value)| flags.set(name, value)).map_err(internal)?;
+    let unsupported = |why| {
+        Error::new(format!("cannot generate code for this machine ({why})")).with_help("use `--interpret`")
+    };
+    cranelift_native::builder().map_err(unsupported)?.finish(settings::Flags::new(flags)).map_err(internal)
+});
+
+/// The calling convention of `extern "C"`.
+fn native_convention() -> CallConv {
+    ISA.as_ref().expect("code is being generated").default_call_conv()
+}
+
+fn internal(why: impl std::fmt::Display) -> Error {
+    Error::of(Cause::Internal, format!("code generation failed: {why}"))
+}

@@ -1,0 +1,84 @@
+//! How each int of a loop changes from one round to the next.
+
+use rustc_hash::FxHashMap;
+
+use super::plan::*;
+use crate::ir::Primitive;
+use crate::runtime::Ty;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    /// By this constant, which is 0 for whatever is defined outside the loop.
+    Step(i64),
+    /// By one amount, which is known when the loop starts.
+    Linear,
+    Irregular,
+}
+
+/// The motion of the variables that a loop defines, and the arithmetic behind the regular ones.
+pub struct Motions<'a> {
+    motions: FxHashMap<Var, Motion>,
+    arithmetic: FxHashMap<Var, (Primitive, &'a [Var])>,
+}
+
+impl<'a> Motions<'a> {
+    pub fn of(repeat: &'a Loop, variables: &Variables) -> Motions<'a> {
+        let mut this = Motions {
+            motions: repeat.variables().map(|var| (var, Motion::Irregular)).collect(),
+            arithmetic: FxHashMap::default(),
+        };
+        this.motions.insert(repeat.index, Motion::Step(1));
+        for statement in repeat.body.nested() {
+            this.motions.extend(statement.results().into_iter().map(|var| (var, Motion::Irregular)));
+            if let Statement::Assign(var, Expression::Apply(primitive, operands)) = statement
+                && variables[*var].ty == Ty::INT
+                && let Some(motion) = this.combine(*primitive, operands, variables)
+            {
+                this.motions.insert(*var, motion);
+                this.arithmetic.insert(*var, (*primitive, operands));
+            }
+        }
+        this
+    }
+
+    fn combine(&self, primitive: Primitive, operands: &[Var], variables: &Variables) -> Option<Motion> {
+        use Motion::{Irregular, Linear, Step};
+        let (first, last) = (operands[0], operands[operands.len() - 1]);
+        let scaled =
+            |step: i64, factor: Option<i64>| factor.map_or(Linear, |factor| Step(step.wrapping_mul(factor)));
+        Some(match (primitive, self.get(first), self.get(last)) {
+            (_, Irregular, _) | (_, _, Irregular) => return None,
+            (Primitive::Add, Step(a), Step(b)) => Step(a.wrapping_add(b)),
+            (Primitive::Sub, Step(a), Step(b)) => Step(a.wrapping_sub(b)),
+            (Primitive::Neg, Step(a), _) => Step(a.wrapping_neg()),
+            (Primitive::Mul, Step(a), Step(0)) => scaled(a, variables.as_int(last)),
+            (Primitive::Mul, Step(0), Step(b)) => scaled(b, variables.as_int(first)),
+            (Primitive::Shl, Step(a), Step(0)) => {
+                scaled(a, variables.as_int(last).map(|count| 1 << (count & 63)))
+            }
+            (Primitive::Add | Primitive::Sub | Primitive::Neg, ..) => Linear,
+            (Primitive::Mul | Primitive::Shl, _, Step(0)) | (Primitive::Mul, Step(0), _) => Linear,
+            _ => return None,
+        })
+    }
+
+    pub fn get(&self, var: Var) -> Motion {
+        self.motions.get(&var).copied().unwrap_or(Motion::Step(0))
+    }
+
+    pub fn is_outside(&self, var: Var) -> bool {
+        !self.motions.contains_key(&var)
+    }
+
+    /// How a regular variable of the loop, other than its index, is computed.
+    pub fn arithmetic(&self, var: Var) -> Option<(Primitive, &'a [Var])> {
+        self.arithmetic.get(&var).copied()
+    }
+
+    /// Whether consecutive rounds access consecutive elements of a row.
+    pub fn is_contiguous(&self, access: &Access) -> bool {
+        let steps = (1..=access.subscripts.len()).rev().map(|from_end| Motion::Step((from_end == 1).into()));
+        let is_safe = access.subscripts.iter().all(|&(_, safety)| safety != Safety::Tested);
+        is_safe && access.indices().map(|index| self.get(index)).eq(steps)
+    }
+}
