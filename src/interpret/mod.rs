@@ -2,6 +2,7 @@
 
 mod versions;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -9,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::diagnostic::{Cause, Error};
 use crate::ir::{Function, FunctionId, Graph, Id, Level, Node, Op, Sink, Sinks};
-use crate::runtime::{Array, Extents, Failure, Host, Routine, Scalar, Value};
+use crate::runtime::{Array, Extents, Failure, Host, Kind, Routine, Scalar, Value};
 use crate::stack::deeper;
 use versions::Version;
 
@@ -167,6 +168,8 @@ impl Activation<'_, '_> {
             }
             Op::Call(callee) => self.call(id, callee),
             Op::Routine(routine) => self.routine(id, routine, args),
+            Op::Named(..) => self.evaluate(args[0]),
+            Op::Unknown(kind) => Ok(Item::Scalar(arbitrary(kind, &self.scalars(args)?))),
             _ => Ok(Item::Unit),
         }
     }
@@ -192,7 +195,7 @@ impl Activation<'_, '_> {
         outcome.map_err(|failure| self.graph.note(id).site.into_iter().fold(failure.into(), Failure::at))
     }
 
-    fn allocate(&mut self, id: Id, kind: crate::runtime::Kind, extents: &[usize]) -> Outcome<Array> {
+    fn allocate(&mut self, id: Id, kind: Kind, extents: &[usize]) -> Outcome<Array> {
         let size = extents.iter().fold(1u64, |size, &extent| size.saturating_mul(extent as u64));
         self.interpreter.spend(size.min(u64::MAX >> 8))?;
         self.located(id, Array::zeros(kind, extents))
@@ -338,4 +341,16 @@ impl Activation<'_, '_> {
 fn store(array: &mut Array, position: i64, row: &Item) -> Outcome<()> {
     let Item::Array(row) = row else { return Ok(array.set(&[position], row.scalar())?) };
     Ok(row.read(|row| array.set_row(position as usize, row))??)
+}
+
+/// The value of an unknown function, whose first operand picks which it is. The even ones give only small
+/// whole numbers.
+fn arbitrary(kind: Kind, operands: &[Scalar]) -> Scalar {
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(operands) >> 8;
+    let edges = Scalar::edges(kind);
+    match (kind, (hash % 9) as i64 - 4) {
+        _ if kind == Kind::Bool || (operands[0].to_bits() % 2 == 1 && hash & 1 << 40 == 0) => edges[hash as usize % edges.len()],
+        (Kind::Float, small) => Scalar::Float(small as f64),
+        (_, small) => Scalar::Int(small),
+    }
 }

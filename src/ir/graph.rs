@@ -89,7 +89,8 @@ fn result_type(node: &Node, type_of: impl Fn(Id) -> Type) -> Type {
             Ty::scalar(primitive.result(kind).unwrap_or(kind))
         }
         Op::Get => operand(0).with_rank(operand(0).rank() - 1),
-        Op::Set => operand(0),
+        Op::Set | Op::Named(..) => operand(0),
+        Op::Unknown(kind) => Ty::scalar(kind),
         Op::Pack => operand(0).with_rank(operand(0).rank() + 1),
         Op::Map(_, sinks) => match sinks.single() {
             Some(sink) => sink.result(operand(1)),
@@ -103,6 +104,18 @@ fn result_type(node: &Node, type_of: impl Fn(Id) -> Type) -> Type {
         Op::Loop(..) | Op::Bundle | Op::Call(_) => return Type::Bundle,
         Op::Unit | Op::Check(..) | Op::Moment(_) => return Type::Unit,
     })
+}
+
+/// [`Graph::ends`], for any store of nodes.
+pub fn ends<'a>(id: Id, node: impl Fn(Id) -> &'a Node) -> Vec<Id> {
+    let (mut pending, mut ends) = (vec![id], vec![]);
+    while let Some(id) = pending.pop() {
+        match node(id) {
+            Node { op: Op::Then | Op::Let | Op::If, args } => pending.extend(args[1..].iter().rev()),
+            _ => ends.push(id),
+        }
+    }
+    ends
 }
 
 /// What messages and printing know of a node. It is no part of the node's identity.
@@ -232,6 +245,11 @@ impl Graph {
             id = self[id].args[1];
         }
         id
+    }
+
+    /// The values in which the paths through a tree of chains and `if`s end.
+    pub fn ends(&self, id: Id) -> Vec<Id> {
+        ends(id, |id| &self[id])
     }
 
     /// The types of a map's body, which is one value or a bundle that is written out.

@@ -16,11 +16,11 @@ mod prune;
 mod verify;
 
 pub use egg::Id;
-pub use graph::{Graph, Info, Node, Note, Weight};
+pub use graph::{Graph, Info, Node, Note, Weight, ends};
 pub use instances::{Instance, Instances};
 pub use levels::{Level, Levels};
 pub use op::{FunctionId, Math, Op, Order, Sink, Sinks, Slot, Type};
 pub use primitive::{Evaluation, Primitive};
 pub use program::{Function, Program, Site};
-pub use prune::prune;
+pub use prune::{Cycles, prune};
 pub use verify::verify;

@@ -2,6 +2,7 @@
 
 use super::{Level, Primitive};
 use crate::runtime::{Kind, Routine, Scalar, SiteId, Template, Ty};
+use crate::syntax::ast::Name;
 
 /// A position in a bundle.
 pub type Slot = u16;
@@ -80,6 +81,12 @@ pub enum Op {
     Call(FunctionId),
     /// `([moment,] operands..)`
     Routine(Routine),
+
+    /// `(value, arguments..)`: the value, which is this result of an inlined call. It lets rules about the
+    /// function match.
+    Named(Name, Slot),
+    /// `(seed, arguments..)`: a rule's `fn` variable. Interpreted, it is some function that the seed picks.
+    Unknown(Kind),
 }
 
 impl Op {
@@ -129,7 +136,7 @@ impl Op {
                 | Extent(_)
                 | Get
                 | Bundle
-                | Out(..)
+                | Out(..) | Named(..)
         )
     }
 }

@@ -3,15 +3,25 @@
 //! A slot that nobody reads is filled with [`Op::Unit`], and slots are never renumbered. This also
 //! keeps a dead variable from holding on to an array, which would make a later write copy it.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Graph, Id, Instance, Instances, Node, Op, Slot, Type};
+use super::{Graph, Id, Instance, Instances, Level, Node, Op, Slot, Type};
 use crate::stack::deeper;
 
-/// A copy of the graph that holds only what `root` needs, and the root's id there.
-pub fn prune(graph: &Graph, root: Id, results: usize) -> (Graph, Id) {
-    let demand = Demand::of(graph, root, results);
-    let mut copier = Copier { old: graph, demand, new: Graph::default(), copies: FxHashMap::default() };
+/// What becomes of a scalar that its loop reads only to compute its next value.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Cycles {
+    #[default]
+    Keep,
+    Drop,
+}
+
+/// A copy of the graph that holds only what `root` needs, and the root's id there. An `if` with one
+/// result that is needed gives it directly, which is the form that rules match.
+pub fn prune(graph: &Graph, root: Id, results: usize, cycles: Cycles) -> (Graph, Id) {
+    let demand = Demand::of(graph, root, results, cycles);
+    let mut copier = Copier { old: graph, demand, new: Graph::default(), copies: FxHashMap::default(), only_slots: FxHashMap::default() };
     let root = copier.copy(root, None, Instance::FUNCTION);
     (copier.new, root)
 }
@@ -22,11 +32,12 @@ struct Demand {
     seen: FxHashSet<(Id, Option<Slot>, Instance)>,
     pending: Vec<(Id, Option<Slot>, Instance)>,
     instances: Instances,
+    cycles: Cycles,
 }
 
 impl Demand {
-    fn of(graph: &Graph, root: Id, results: usize) -> Demand {
-        let mut demand = Demand::default();
+    fn of(graph: &Graph, root: Id, results: usize, cycles: Cycles) -> Demand {
+        let mut demand = Demand { cycles, ..Demand::default() };
         demand.want(graph, root, None, Instance::FUNCTION);
         (0..results).for_each(|slot| demand.want(graph, root, Some(slot as Slot), Instance::FUNCTION));
         while let Some((id, slot, instance)) = demand.pending.pop() {
@@ -66,6 +77,9 @@ impl Demand {
                 let inside = self.instances.enter(graph, id, here);
                 self.want(graph, args[0], None, here);
                 self.want(graph, args[2], None, inside);
+                if self.cycles == Cycles::Keep {
+                    feeding_themselves(graph, id).for_each(|slot| self.want(graph, id, Some(slot), here));
+                }
                 self.want(graph, args[2], Some(graph[args[1]].args.len() as Slot), inside);
             }
             Op::Map(_, sinks) => {
@@ -101,6 +115,20 @@ impl Demand {
     }
 }
 
+/// The scalar slots of a loop whose next value is computed, in a few steps, from their phi.
+fn feeding_themselves(graph: &Graph, repeat: Id) -> impl Iterator<Item = Slot> {
+    fn reaches(graph: &Graph, id: Id, phi: (Option<Level>, usize), steps: u32) -> bool {
+        match graph[id].op {
+            Op::Carried(level, slot, _) => (Some(level), slot.into()) == phi,
+            Op::Apply(..) => steps > 0 && graph[id].args.iter().any(|&arg| reaches(graph, arg, phi, steps - 1)),
+            _ => false,
+        }
+    }
+    let (level, end) = (graph[repeat].op.level(), &graph[graph.chain_end(graph[repeat].args[2])]);
+    let nexts = if end.op == Op::Bundle { &end.args[..end.args.len() - 1] } else { &[] };
+    nexts.iter().enumerate().filter(move |&(slot, &next)| reaches(graph, next, (level, slot), 6)).map(|(slot, _)| slot as Slot)
+}
+
 /// The node whose demand decides which slots of a bundle stay; without one, all do.
 type Owner = Option<(Id, Instance)>;
 
@@ -109,6 +137,7 @@ struct Copier<'a> {
     demand: Demand,
     new: Graph,
     copies: FxHashMap<(Id, Owner, Instance), Id>,
+    only_slots: FxHashMap<(Id, Instance), Option<Slot>>,
 }
 
 impl Copier<'_> {
@@ -125,8 +154,16 @@ impl Copier<'_> {
 
     fn rebuild(&mut self, id: Id, owner: Owner, here: Instance) -> Id {
         let Node { op, args } = &self.old[id];
-        if *op == Op::Let && !self.is_worth_anchoring(args[0], args[1], here) {
+        if *op == Op::Let && !self.is_worth_anchoring(args[0], here) {
             return self.copy(args[1], owner, here);
+        }
+        if *op == Op::Bundle && let Some(slot) = owner.and_then(|owner| self.only_slot(owner)) {
+            return self.operand(args[usize::from(slot)], here);
+        }
+        if let Op::Out(..) = op && self.only_slot(self.owning(args[0], here)).is_some() {
+            let value = self.operand(args[0], here);
+            self.new.annotate(value, self.old.note(id));
+            return value;
         }
         let inside =
             if op.binder().is_some() { self.demand.instances.enter(self.old, id, here) } else { here };
@@ -137,14 +174,34 @@ impl Copier<'_> {
                 self.copy(arg, Some((id, here)), if position == 2 { inside } else { here })
             }
             (Op::Map(..), 1..) => self.copy(arg, None, if position == 1 { inside } else { here }),
-            _ => self.copy(arg, Some((arg, self.demand.instances.home(self.old, arg, here))), here),
+            _ => self.operand(arg, here),
         });
         let node = Node::new(*op, args);
+        if *op == Op::Let && node.args[0] == node.args[1] {
+            return node.args[0];
+        }
         self.new.add_noted(node, self.old.note(id))
     }
 
-    fn is_worth_anchoring(&self, step: Id, value: Id, here: Instance) -> bool {
-        step != value && !self.old[step].args.is_empty() && self.demand.needs(self.old, step, None, here)
+    fn owning(&self, id: Id, user: Instance) -> (Id, Instance) {
+        (id, self.demand.instances.home(self.old, id, user))
+    }
+
+    fn operand(&mut self, id: Id, user: Instance) -> Id {
+        self.copy(id, Some(self.owning(id, user)), user)
+    }
+
+    /// The one slot that is needed of an `if` whose arms are written out.
+    fn only_slot(&mut self, owner: (Id, Instance)) -> Option<Slot> {
+        let (old, demand) = (self.old, &self.demand);
+        *self.only_slots.entry(owner).or_insert_with(|| {
+            let ends = (old[owner.0].op == Op::If).then(|| old.ends(owner.0)).filter(|ends| ends.iter().all(|&end| old[end].op == Op::Bundle))?;
+            (0..old[ends[0]].args.len() as Slot).filter(|&slot| demand.needs(old, owner.0, Some(slot), owner.1)).exactly_one().ok()
+        })
+    }
+
+    fn is_worth_anchoring(&self, step: Id, here: Instance) -> bool {
+        !self.old[step].args.is_empty() && self.demand.needs(self.old, step, None, here)
     }
 
     fn stays(&self, owner: Owner, slot: Slot) -> bool {

@@ -86,7 +86,7 @@ impl Verifier<'_> {
                 self.value(test)? == Ty::BOOL && values().all(|ty| ty.is_some_and(|ty| !ty.is_array()))
             }
             (Op::Moment(_), indices) => self.are_ints(indices),
-            (Op::Routine(_), _) => values().all(|ty| ty.is_some()),
+            (Op::Routine(_) | Op::Named(..), _) => values().all(|ty| ty.is_some()),
             (Op::Bundle, _) => {
                 return args.iter().map(|&arg| Some(type_of(arg)).filter(|ty| *ty != Type::Bundle)).collect();
             }
@@ -140,7 +140,7 @@ impl Verifier<'_> {
         let Node { op, args: extents } = &self.graph[rows];
         let has_extents = *op == Op::Bundle
             && self.are_ints(extents)
-            && extents.len() == rounds.iter().map(|r| r.rank()).sum();
+            && extents.len() == rounds.iter().map(|r| r.rank()).sum::<usize>();
         let results = sinks.iter().zip(&rounds).map(|(sink, &round)| Type::Value(sink.result(round)));
         (has_extents && sinks.len() == rounds.len() && sinks.iter().zip(&rounds).all(fits))
             .then(|| results.collect())

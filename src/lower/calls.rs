@@ -64,10 +64,17 @@ impl Lowerer<'_> {
         };
         let function = match callable {
             Callable::BuiltIn(name) => return self.call_built_in(*name, arguments, Default::default()),
+            Callable::Unknown(kind) => return self.call_unknown(*kind, callee, &arguments),
             Callable::Lambda(lambda) => lambda.function.clone(),
             Callable::Named(name) => self.globals.functions[name].clone(),
         };
         let arguments = self.conform(&function, arguments)?;
+        let watched = self.watch(&function, &arguments);
+        let value = self.inline_or_call(&function, callable, callee, arguments)?;
+        Ok(self.named(watched, value))
+    }
+
+    fn inline_or_call(&mut self, function: &Arc<Function>, callable: &Callable, callee: &Val, arguments: Vec<Val>) -> Flow<Val> {
         let types: Vec<TypeTree> =
             arguments.iter().chain(callee.parts()).map(|value| self.type_of(value)).collect();
         let kind = FrameKind::Call(callable.clone(), types);
@@ -75,17 +82,17 @@ impl Lowerer<'_> {
         let is_large = self
             .inlining
             .first
-            .get(&Arc::as_ptr(&function))
+            .get(&Arc::as_ptr(function))
             .is_some_and(|&(first, size)| first != site && size > LARGEST_REPEATED);
         if is_large
             || self.body.frames.iter().any(|frame| frame.kind == kind)
             || self.is_being_specialized(&kind)
         {
-            return self.call_specialized(&function, callee, &arguments, kind);
+            return self.call_specialized(function, callee, &arguments, kind);
         }
         let before = self.inlining.steps;
-        let value = self.inline(&function, callee, arguments, kind, Some(site));
-        self.inlining.first.entry(Arc::as_ptr(&function)).or_insert((site, self.inlining.steps - before));
+        let value = self.inline(function, callee, arguments, kind, Some(site));
+        self.inlining.first.entry(Arc::as_ptr(function)).or_insert((site, self.inlining.steps - before));
         value
     }
 

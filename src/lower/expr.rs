@@ -285,6 +285,6 @@ impl Lowerer<'_> {
             Some((primitive, _)) => matches!(primitive, Primitive::Steps | Primitive::StepsThrough),
             None => matches!(node.op, Op::Extent(_)),
         };
-        if is_length { count } else { self.derive(Primitive::Max, &[count, zero]) }
+        if is_length || self.is_pattern { count } else { self.derive(Primitive::Max, &[count, zero]) }
     }
 }

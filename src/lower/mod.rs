@@ -20,6 +20,7 @@ mod operators;
 mod prelude;
 mod reductions;
 mod scope;
+mod sides;
 mod specialize;
 mod tree;
 
@@ -29,7 +30,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Error, Result, Span};
-use crate::ir::{Function, Graph, Id, Op, Program, Site, prune};
+use crate::ir::{Cycles, Function, Graph, Id, Op, Program, Site, prune};
 use crate::runtime::{SiteId, Value};
 use crate::syntax::ast::{self, Expr, Name};
 use crate::syntax::names::Names;
@@ -39,6 +40,7 @@ use scope::{Binding, Frame};
 
 pub use builtins::{built_in_names, describe_built_in, unknown_name};
 pub use calls::annotated_type;
+pub use sides::{Purpose, Variable, lower_side};
 pub use tree::{Callable, Data, Tree, TypeTree};
 
 /// What top-level code has defined so far. A variable hides a function of its name.
@@ -50,10 +52,12 @@ pub struct Globals {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Settings {
+pub struct Settings<'a> {
     pub fast_math: bool,
     /// Whether a value that can fail is computed even if nothing needs it.
     pub keep_errors: bool,
+    /// The functions that rules are about, whose calls stay visible though they are inlined.
+    pub watched: &'a [Name],
 }
 
 /// A program whose entry takes the leaves of the inputs, and returns those of the value and then
@@ -112,9 +116,17 @@ pub fn lower_call(
     Ok(lowerer.finish(name, &value, &[]))
 }
 
+/// Lowers the conversion of a value to a type that its own joins into.
+pub fn lower_conversion(globals: &Globals, value: Data, to: &TypeTree) -> Result<Lowered> {
+    let mut lowerer = Lowerer::new(globals, Settings::default(), Span::default());
+    let value = lowerer.given("value", value);
+    let converted = lowerer.convert(&value, to).map_err(flow::Stop::into_error)?;
+    Ok(lowerer.finish("main".into(), &converted, &[]))
+}
+
 struct Lowerer<'a> {
     globals: &'a Globals,
-    settings: Settings,
+    settings: Settings<'a>,
     /// The function being built.
     body: Body,
     /// The expression being lowered.
@@ -128,10 +140,12 @@ struct Lowerer<'a> {
     /// Inside `unchecked(..)`.
     unchecked: bool,
     has_saved: bool,
+    /// In the left side of a rule, where `0..n` has the count `n` and every call is watched.
+    is_pattern: bool,
 }
 
 impl<'a> Lowerer<'a> {
-    fn new(globals: &'a Globals, settings: Settings, span: Span) -> Lowerer<'a> {
+    fn new(globals: &'a Globals, settings: Settings<'a>, span: Span) -> Lowerer<'a> {
         Lowerer {
             globals,
             settings,
@@ -145,6 +159,7 @@ impl<'a> Lowerer<'a> {
             names: Default::default(),
             unchecked: false,
             has_saved: false,
+            is_pattern: false,
         }
     }
 
@@ -195,7 +210,7 @@ impl<'a> Lowerer<'a> {
         let bundle = self.graph().add(Op::Bundle, results.iter().copied());
         let chain = std::mem::take(&mut self.body.chain);
         let root = self.seal(&chain, bundle, false);
-        let (graph, root) = prune(&self.body.graph, root, results.len());
+        let (graph, root) = prune(&self.body.graph, root, results.len(), Cycles::Keep);
         let results = results.iter().map(|&id| self.body.graph.ty(id)).collect();
         Function { name, parameters: std::mem::take(&mut self.body.parameters), results, graph, root }
     }

@@ -42,7 +42,9 @@ impl Lowerer<'_> {
             return self.refuse(format!("`{title}` takes {forms}, not ({})", types.iter().join(", ")));
         };
         let (arguments, site) = (self.conform(function, arguments)?, self.site());
-        self.inline(function, &Tree::UNIT, arguments, FrameKind::Prelude, Some(site))
+        let watched = self.watch(function, &arguments);
+        let value = self.inline(function, &Tree::UNIT, arguments, FrameKind::Prelude, Some(site))?;
+        Ok(self.named(watched, value))
     }
 }
 

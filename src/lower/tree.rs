@@ -35,6 +35,8 @@ pub enum Callable {
     Named(Name),
     BuiltIn(Name),
     Lambda(Arc<Lambda>),
+    /// A rule's `fn` variable, with the kind of its result. It captures a seed.
+    Unknown(Kind),
 }
 
 #[derive(Debug)]
@@ -52,6 +54,7 @@ impl PartialEq for Callable {
             (Callable::Lambda(a), Callable::Lambda(b)) => {
                 Arc::ptr_eq(&a.function, &b.function) && a.captured == b.captured
             }
+            (Callable::Unknown(a), Callable::Unknown(b)) => a == b,
             _ => false,
         }
     }
@@ -61,7 +64,7 @@ impl fmt::Display for Callable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Callable::Named(name) | Callable::BuiltIn(name) => write!(f, "<function {name}>"),
-            Callable::Lambda(_) => f.write_str("<lambda>"),
+            Callable::Lambda(_) | Callable::Unknown(_) => f.write_str("<lambda>"),
         }
     }
 }

@@ -411,6 +411,16 @@ impl Block {
         nested(&self.statements)
     }
 
+    /// Each use of a variable's value, at any depth. Releasing a reference is none.
+    pub fn reads(&self) -> impl Iterator<Item = Var> {
+        let mut reads = self.values.clone();
+        for statement in self.nested().filter(|statement| !matches!(statement, Statement::Release(_))) {
+            statement.operands(|var, _| reads.push(var));
+            reads.extend(statement.blocks().iter().flat_map(|block| &block.values));
+        }
+        reads.into_iter()
+    }
+
     /// Applies `change` to the blocks inside this one, and then to this one.
     pub fn rewrite(&mut self, change: &mut impl FnMut(&mut Block)) {
         self.statements

@@ -32,6 +32,18 @@ pub enum Item {
     Statement(Expr),
 }
 
+impl Item {
+    pub fn span(&self) -> Span {
+        match self {
+            Item::Function(function) | Item::Deriv(function) => function.span,
+            Item::Rule(rule) => rule.span,
+            Item::Import { span, .. } => *span,
+            Item::Param { name, value } => name.span.to(value.span),
+            Item::Statement(statement) => statement.span,
+        }
+    }
+}
+
 /// A named function or a lambda.
 #[derive(Debug)]
 pub struct Function {

@@ -1,0 +1,144 @@
+//! The command line.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
+use whisk::diagnostic::{Cause, Error, Result};
+use whisk::session::{Engine, Options, Session, Stage};
+
+const EXAMPLES: &str = "Examples:
+  whisk                           start the REPL
+  whisk sim.wk n=500              run a script, overriding its `param n`
+  whisk -e 'sum((1..=100) ^ 2)'   print the value of an expression
+  whisk show sim.wk 'step(u)'     print the program that a call compiles to
+  whisk bench sim.wk 'step(u)'    time a call";
+
+/// An optimizing compiler and REPL for numeric programs
+#[derive(Parser)]
+#[command(name = "whisk", version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A script to run, as `whisk run` does
+    file: Option<PathBuf>,
+    /// Values for the script's `param`s
+    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    params: Vec<(String, String)>,
+    /// Run CODE as a script, which prints its value
+    #[arg(short = 'e', value_name = "CODE", allow_hyphen_values = true, conflicts_with = "file")]
+    code: Option<String>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a script; `-` is the standard input
+    Run {
+        file: PathBuf,
+        /// Values for the script's `param`s
+        #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+        params: Vec<(String, String)>,
+    },
+    /// Parse scripts, resolve their names and test their rules, without running them
+    Check {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Run a script silently, then show what a call compiles to
+    Show {
+        file: PathBuf,
+        /// Such as 'f(x, 3)'
+        #[arg(allow_hyphen_values = true)]
+        call: String,
+        #[arg(long, value_enum, default_value_t)]
+        stage: Stage,
+        /// Print counts of loops, operations and rules instead
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a script silently, then time a call
+    Bench {
+        file: PathBuf,
+        /// Such as 'f(x, 3)'
+        #[arg(allow_hyphen_values = true)]
+        call: String,
+        #[arg(long)]
+        json: bool,
+    },
+    #[command(skip)]
+    Repl,
+    #[command(skip)]
+    Eval(String),
+}
+
+/// The options that every command takes.
+#[derive(Args)]
+pub struct Shared {
+    /// -O0 compiles without rewriting
+    #[arg(short = 'O', global = true, value_name = "LEVEL", default_value_t = 1, hide_default_value = true, value_parser = clap::value_parser!(u8).range(..=1))]
+    level: u8,
+    /// Use the reference interpreter: no rewriting and no compiled code
+    #[arg(long, global = true)]
+    interpret: bool,
+    /// Treat floats as real numbers everywhere
+    #[arg(long, global = true)]
+    fast_math: bool,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    threads: Option<NonZeroU16>,
+    /// Load a file of rules
+    #[arg(long, global = true, value_name = "FILE")]
+    rules: Vec<PathBuf>,
+    /// Switch off a rule, or a built-in file of rules by its stem
+    #[arg(long, global = true, value_name = "NAME")]
+    without: Vec<String>,
+    /// When to colour messages
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto")]
+    pub color: ColorChoice,
+}
+
+impl Cli {
+    /// Exits with status 2 if the command line is wrong.
+    pub fn read() -> (Command, Shared) {
+        let Cli { command, file, params, code, shared } = Cli::parse();
+        let command = match (command, file, code) {
+            (Some(command), None, None) => command,
+            (Some(_), ..) => Cli::command().error(ErrorKind::ArgumentConflict, "give a command, a script or `-e`, but only one").exit(),
+            (None, Some(file), _) => Command::Run { file, params },
+            (None, None, code) => code.map_or(Command::Repl, Command::Eval),
+        };
+        (command, shared)
+    }
+}
+
+impl Shared {
+    pub fn options(&self) -> Options {
+        let engine = match (self.interpret, self.level) {
+            (true, _) => Engine::Interpreter,
+            (false, 0) => Engine::Unoptimized,
+            (false, _) => Engine::Optimized,
+        };
+        Options { engine, fast_math: self.fast_math, threads: self.threads.map(|threads| threads.get().into()) }
+    }
+
+    pub fn configure(&self, session: &mut Session) -> Result<()> {
+        self.without.iter().for_each(|name| session.switch_rule(name, false));
+        self.rules.iter().try_for_each(|path| session.load_rules(path))
+    }
+
+    /// A script may define the rule that is switched off, so a wrong name shows only at the end.
+    pub fn refuse_unknown_rules(&self, session: &Session) -> Result<()> {
+        let known = || session.rules().iter().flat_map(|rule| [rule.name().as_str()].into_iter().chain(rule.topic));
+        self.without.iter().find(|name| !known().any(|known| known == *name)).map_or(Ok(()), |name| {
+            Err(Error::of(Cause::Usage, format!("`--without {name}` names no rule and no file of rules")).with_suggestion(name, known()))
+        })
+    }
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| whisk::syntax::is_name(name)).ok_or("write it as `name=value`")?;
+    Ok((name.into(), value.into()))
+}

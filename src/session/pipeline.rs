@@ -1,0 +1,76 @@
+//! The compiler's plan, from a lowered program to its results.
+
+use super::{Engine, Session};
+use crate::codegen::Executable;
+use crate::diagnostic::{Cause, Error, Result};
+use crate::interpret::Interpreter;
+use crate::ir::{Op, Program, Site, verify};
+use crate::lower::Settings;
+use crate::optimize::{Report, optimize};
+use crate::runtime::{Routine, Value};
+use crate::schedule::{Plan, schedule};
+
+/// A program as it is handed to code generation.
+pub struct Compiled {
+    pub program: Program,
+    pub report: Report,
+    pub plan: Plan,
+}
+
+/// A program that is ready to be called.
+pub(super) struct Runnable {
+    program: Program,
+    /// `None` if it is interpreted.
+    code: Option<Executable>,
+}
+
+impl Session {
+    pub(super) fn compile(&self, lowered: Program) -> Result<Compiled> {
+        let program = verified("lowering", lowered)?;
+        let (program, report) = match self.options.engine {
+            Engine::Optimized => optimize(program, &self.rules, &self.host)?,
+            Engine::Unoptimized | Engine::Interpreter => Report::unoptimized(program),
+        };
+        let program = verified("optimization", program)?;
+        let plan = schedule(&program);
+        Ok(Compiled { program, report, plan })
+    }
+
+    pub(super) fn prepare(&self, lowered: Program, interprets: bool) -> Result<Runnable> {
+        if interprets || self.options.engine == Engine::Interpreter {
+            return Ok(Runnable { program: verified("lowering", lowered)?, code: None });
+        }
+        let Compiled { program, plan, .. } = self.compile(lowered)?;
+        Ok(Runnable { code: Some(Executable::new(&plan, &self.host, None)?), program })
+    }
+
+    pub(super) fn call(&self, Runnable { program, code }: &Runnable, arguments: Vec<Value>) -> Result<Vec<Value>> {
+        let results = match code {
+            Some(code) => code.call(arguments),
+            None => Interpreter::new(&program.functions, &self.host).call(Program::ENTRY, arguments),
+        };
+        results.map_err(|failure| Site::locate(&program.sites, failure))
+    }
+
+    pub(super) fn settings(&self) -> Settings<'_> {
+        let optimizes = self.options.engine == Engine::Optimized;
+        Settings { fast_math: self.options.fast_math, keep_errors: !optimizes, watched: if optimizes { self.rules.watched() } else { &[] } }
+    }
+}
+
+/// Whether interpreting is quicker than compiling: there is no loop or call, and nothing that the
+/// interpreter would copy where compiled code would not.
+pub(super) fn is_trivial(program: &Program) -> bool {
+    let entry = program.function(Program::ENTRY);
+    let is_row = |id| entry.graph[id].op == Op::Get && entry.graph.ty(id).is_array();
+    entry.graph.ids().all(|id| match entry.graph[id].op {
+        Op::Map(..) | Op::Loop(..) | Op::Call(_) | Op::Routine(Routine::Append) => false,
+        Op::Bundle => !entry.graph[id].args.iter().copied().any(is_row),
+        _ => true,
+    })
+}
+
+fn verified(stage: &str, program: Program) -> Result<Program> {
+    verify(&program).map_err(|fault| Error::of(Cause::Internal, format!("{stage} made a malformed program: {fault}")))?;
+    Ok(program)
+}
