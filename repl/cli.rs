@@ -106,7 +106,9 @@ impl Cli {
         let Cli { command, file, params, code, shared } = Cli::parse();
         let command = match (command, file, code) {
             (Some(command), None, None) => command,
-            (Some(_), ..) => Cli::command().error(ErrorKind::ArgumentConflict, "give a command, a script or `-e`, but only one").exit(),
+            (Some(_), ..) => Cli::command()
+                .error(ErrorKind::ArgumentConflict, "give a command, a script or `-e`, but only one")
+                .exit(),
             (None, Some(file), _) => Command::Run { file, params },
             (None, None, code) => code.map_or(Command::Repl, Command::Eval),
         };
@@ -121,7 +123,11 @@ impl Shared {
             (false, 0) => Engine::Unoptimized,
             (false, _) => Engine::Optimized,
         };
-        Options { engine, fast_math: self.fast_math, threads: self.threads.map(|threads| threads.get().into()) }
+        Options {
+            engine,
+            fast_math: self.fast_math,
+            threads: self.threads.map(|threads| threads.get().into()),
+        }
     }
 
     pub fn configure(&self, session: &mut Session) -> Result<()> {
@@ -131,14 +137,19 @@ impl Shared {
 
     /// A script may define the rule that is switched off, so a wrong name shows only at the end.
     pub fn refuse_unknown_rules(&self, session: &Session) -> Result<()> {
-        let known = || session.rules().iter().flat_map(|rule| [rule.name().as_str()].into_iter().chain(rule.topic));
+        let known =
+            || session.rules().iter().flat_map(|rule| [rule.name().as_str()].into_iter().chain(rule.topic));
         self.without.iter().find(|name| !known().any(|known| known == *name)).map_or(Ok(()), |name| {
-            Err(Error::of(Cause::Usage, format!("`--without {name}` names no rule and no file of rules")).with_suggestion(name, known()))
+            Err(Error::of(Cause::Usage, format!("`--without {name}` names no rule and no file of rules"))
+                .with_suggestion(name, known()))
         })
     }
 }
 
 fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').filter(|(name, _)| whisk::syntax::is_name(name)).ok_or("write it as `name=value`")?;
+    let (name, value) = text
+        .split_once('=')
+        .filter(|(name, _)| whisk::syntax::is_name(name))
+        .ok_or("write it as `name=value`")?;
     Ok((name.into(), value.into()))
 }

@@ -40,8 +40,11 @@ const COMMANDS: &[Command] = &[
 
 /// Performs a line that started with `:`.
 pub fn perform(session: &mut Session, line: &str) -> Result<Next> {
-    let (name, argument) = line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim()));
-    let Some(command) = COMMANDS.iter().find(|command| command.name == name || (name == "q" && command.action.is_none())) else {
+    let (name, argument) =
+        line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim()));
+    let Some(command) =
+        COMMANDS.iter().find(|command| command.name == name || (name == "q" && command.action.is_none()))
+    else {
         let error = Error::new(format!("there is no command `:{name:.40}`")).with_help("`:help` lists them");
         return Err(error.with_suggestion(name, COMMANDS.iter().map(|command| command.name)));
     };
@@ -60,11 +63,16 @@ impl Command {
 fn help(session: &mut Session, topic: &str) -> Result<()> {
     let line = |command: &Command| format!("{:<16} {}", command.usage(), command.summary);
     if topic.is_empty() {
-        let built_ins = built_in_names().sorted().collect_vec().chunks(12).map(|names| names.join(" ")).join("\n  ");
-        return say(&format!("{}\n\nCALL is any expression, such as f(x, 3). The built-ins:\n  {built_ins}", COMMANDS.iter().map(line).join("\n")));
+        let built_ins =
+            built_in_names().sorted().collect_vec().chunks(12).map(|names| names.join(" ")).join("\n  ");
+        return say(&format!(
+            "{}\n\nCALL is any expression, such as f(x, 3). The built-ins:\n  {built_ins}",
+            COMMANDS.iter().map(line).join("\n")
+        ));
     }
     let command = || COMMANDS.iter().find(|command| command.name == topic.trim_start_matches(':')).map(line);
-    let unknown = || Error::new(format!("there is no help for `{topic:.40}`")).with_suggestion(topic, built_in_names());
+    let unknown =
+        || Error::new(format!("there is no help for `{topic:.40}`")).with_suggestion(topic, built_in_names());
     say(&session.describe(topic).or_else(command).ok_or_else(unknown)?)
 }
 
@@ -84,10 +92,15 @@ fn rules(session: &mut Session, argument: &str) -> Result<()> {
     let is_meant = |name: &str| if switch.is_some() { name == pattern } else { name.contains(pattern) };
     let rules = session.rules();
     let meant = rules.iter().filter(|rule| is_meant(rule.name().as_str()) || rule.topic == Some(pattern));
-    let lines = meant.map(|rule| format!("{}{}", rule.text(session.sources()), if rules.is_on(rule) { "" } else { "  # off" })).join("\n");
+    let lines = meant
+        .map(|rule| {
+            format!("{}{}", rule.text(session.sources()), if rules.is_on(rule) { "" } else { "  # off" })
+        })
+        .join("\n");
     if lines.is_empty() {
         let names = rules.iter().map(|rule| rule.name().as_str());
-        return Err(Error::new(format!("no rule or file of rules is called `{pattern:.40}`")).with_suggestion(pattern, names));
+        return Err(Error::new(format!("no rule or file of rules is called `{pattern:.40}`"))
+            .with_suggestion(pattern, names));
     }
     switch.map_or_else(|| say(&lines), |on| Ok(session.switch_rule(pattern, on)))
 }

@@ -21,10 +21,13 @@ fn main() -> ExitCode {
     let (command, shared) = Cli::read();
     let reporter = Reporter::new(shared.color);
     if let Command::Check { files } = &command {
-        let statuses = files.iter().map(|file| with_session(&shared, &reporter, true, |session| session.check_file(file)));
+        let statuses = files
+            .iter()
+            .map(|file| with_session(&shared, &reporter, true, |session| session.check_file(file)));
         return statuses.max().unwrap_or(0).into();
     }
-    let (is_silent, mut has_failed) = (matches!(command, Command::Show { .. } | Command::Bench { .. }), false);
+    let (is_silent, mut has_failed) =
+        (matches!(command, Command::Show { .. } | Command::Bench { .. }), false);
     let status = with_session(&shared, &reporter, is_silent, |session| {
         watch_for_interrupts(session);
         match &command {
@@ -36,7 +39,12 @@ fn main() -> ExitCode {
 }
 
 /// Works in a session with the options of the command line, and returns the exit status.
-fn with_session(shared: &Shared, reporter: &Reporter, is_silent: bool, work: impl FnOnce(&mut Session) -> Result<()>) -> u8 {
+fn with_session(
+    shared: &Shared,
+    reporter: &Reporter,
+    is_silent: bool,
+    work: impl FnOnce(&mut Session) -> Result<()>,
+) -> u8 {
     let output: Box<dyn Write + Send> = match is_silent {
         true => Box::new(io::sink()),
         false if io::stdout().is_terminal() => Box::new(io::stdout()),
@@ -74,7 +82,8 @@ fn run_script(session: &mut Session, file: &Path, mode: Mode) -> Result<()> {
     if file != Path::new("-") {
         return session.run_file(file, mode);
     }
-    let text = read_source(io::stdin()).map_err(|why| Error::new(format!("cannot read the standard input: {why}")))?;
+    let text = read_source(io::stdin())
+        .map_err(|why| Error::new(format!("cannot read the standard input: {why}")))?;
     session.run_text("<stdin>", &text, mode)
 }
 
@@ -88,7 +97,8 @@ fn timing(Timing { compile, least, median, runs }: Timing, as_json: bool) -> Str
 
 /// Writes a result, without the panic of `println!` when nobody reads it.
 fn say(text: &str) -> Result<()> {
-    writeln!(io::stdout(), "{}", text.trim_end()).map_err(|why| Error::of(Cause::ClosedOutput, why.to_string()))
+    writeln!(io::stdout(), "{}", text.trim_end())
+        .map_err(|why| Error::of(Cause::ClosedOutput, why.to_string()))
 }
 
 /// The first Ctrl-C asks the program to stop. A second one, before it has, ends the process.

@@ -16,7 +16,11 @@ use crate::report::Reporter;
 /// Returns false if the input was piped and some of it failed.
 pub fn run(session: &mut Session, reporter: &Reporter) -> Result<bool> {
     let mut repl = Repl { session, reporter, inputs: 0, has_failed: false };
-    if io::stdin().is_terminal() { repl.converse().map(|()| true) } else { repl.read_piped().map(|()| !repl.has_failed) }
+    if io::stdin().is_terminal() {
+        repl.converse().map(|()| true)
+    } else {
+        repl.read_piped().map(|()| !repl.has_failed)
+    }
 }
 
 struct Repl<'a> {
@@ -30,7 +34,11 @@ impl Repl<'_> {
     fn converse(&mut self) -> Result<()> {
         let mut editor = Editor::<Brackets, DefaultHistory>::new().map_err(unreadable)?;
         editor.set_helper(Some(Brackets));
-        crate::say(concat!("Whisk ", env!("CARGO_PKG_VERSION"), ". Type :help for the commands, and :quit or Ctrl-D to leave."))?;
+        crate::say(concat!(
+            "Whisk ",
+            env!("CARGO_PKG_VERSION"),
+            ". Type :help for the commands, and :quit or Ctrl-D to leave."
+        ))?;
         loop {
             match editor.readline("whisk> ") {
                 Ok(input) => {
@@ -51,13 +59,18 @@ impl Repl<'_> {
         let mut input = String::new();
         for line in io::stdin().lines() {
             let line = line.map_err(unreadable)?;
-            let continues = line.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| !word.is_empty()) == Some("else");
+            let continues =
+                line.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| !word.is_empty())
+                    == Some("else");
             if is_complete(&input) && !continues && self.respond(&std::mem::take(&mut input)) == Next::Quit {
                 return Ok(());
             }
             input += &line;
             input.push('\n');
-            if is_complete(&input) && !input.contains("if") && self.respond(&std::mem::take(&mut input)) == Next::Quit {
+            if is_complete(&input)
+                && !input.contains("if")
+                && self.respond(&std::mem::take(&mut input)) == Next::Quit
+            {
                 return Ok(());
             }
         }
@@ -71,10 +84,15 @@ impl Repl<'_> {
             None if input.trim().is_empty() => Ok(Next::Prompt),
             None => {
                 self.inputs += 1;
-                self.session.run_text(&format!("<input {}>", self.inputs), input, Mode::Interactive).map(|()| Next::Prompt)
+                self.session
+                    .run_text(&format!("<input {}>", self.inputs), input, Mode::Interactive)
+                    .map(|()| Next::Prompt)
             }
         };
-        let is_over = outcome.as_ref().map_or_else(|error| error.cause == whisk::diagnostic::Cause::ClosedOutput, |next| *next == Next::Quit);
+        let is_over = outcome.as_ref().map_or_else(
+            |error| error.cause == whisk::diagnostic::Cause::ClosedOutput,
+            |next| *next == Next::Quit,
+        );
         self.has_failed |= self.reporter.conclude(self.session, outcome.map(drop)) != 0;
         if is_over { Next::Quit } else { Next::Prompt }
     }
@@ -93,7 +111,11 @@ struct Brackets;
 
 impl Validator for Brackets {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if is_complete(context.input()) { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+        Ok(if is_complete(context.input()) {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }
 

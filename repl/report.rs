@@ -16,7 +16,8 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(choice: ColorChoice) -> Reporter {
-        let is_wanted = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let is_wanted =
+            io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         Reporter { color: choice == ColorChoice::Always || (choice == ColorChoice::Auto && is_wanted) }
     }
 
@@ -31,7 +32,10 @@ impl Reporter {
     pub fn fail(&self, error: &Error, sources: &Sources) -> u8 {
         match error.cause {
             Cause::ClosedOutput => return 0,
-            Cause::Internal => self.error(&error.clone().with_help("this is a bug in Whisk; please report it with the program"), sources),
+            Cause::Internal => self.error(
+                &error.clone().with_help("this is a bug in Whisk; please report it with the program"),
+                sources,
+            ),
             _ => self.error(error, sources),
         }
         match error.cause {
@@ -51,27 +55,50 @@ impl Reporter {
         let quotation = span.filter(|&span| is_quotable(span, sources));
         if quotation.is_none_or(|span| self.quote(kind, error, span, sources, &mut text).is_err()) {
             text = format!("{kind}: {}\n", error.message).into_bytes();
-            text.extend(span.map(|span| format!("  at {}: {}\n", place(span, sources), excerpt(span, sources))).unwrap_or_default().bytes());
+            text.extend(
+                span.map(|span| format!("  at {}: {}\n", place(span, sources), excerpt(span, sources)))
+                    .unwrap_or_default()
+                    .bytes(),
+            );
         }
         for caller in &error.callers {
-            _ = writeln!(text, "  in {}, called at {}: {}", caller.function, place(caller.span, sources), excerpt(caller.span, sources));
+            _ = writeln!(
+                text,
+                "  in {}, called at {}: {}",
+                caller.function,
+                place(caller.span, sources),
+                excerpt(caller.span, sources)
+            );
         }
         error.help.iter().for_each(|help| _ = writeln!(text, "help: {help}"));
         // There is nowhere left to report a failure to write to the standard error.
         _ = io::stderr().write_all(&text);
     }
 
-    fn quote(&self, kind: ReportKind, error: &Error, span: Span, sources: &Sources, out: &mut Vec<u8>) -> io::Result<()> {
+    fn quote(
+        &self,
+        kind: ReportKind,
+        error: &Error,
+        span: Span,
+        sources: &Sources,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let located = |span: Span| (sources.get(span.source).name.clone(), first_line(span, sources).range());
         let others = || error.labels.iter().filter(|label| is_quotable(label.span, sources));
         let is_labelled = others().any(|label| label.span == span);
         let report = Report::build(kind, located(span))
             .with_config(Config::default().with_color(self.color).with_index_type(IndexType::Byte))
             .with_message(&error.message)
-            .with_labels((!is_labelled).then(|| Label::new(located(span)).with_color(Color::Red).with_message("here")))
-            .with_labels(others().map(|label| Label::new(located(label.span)).with_color(Color::Blue).with_message(&label.text)));
+            .with_labels(
+                (!is_labelled).then(|| Label::new(located(span)).with_color(Color::Red).with_message("here")),
+            )
+            .with_labels(others().map(|label| {
+                Label::new(located(label.span)).with_color(Color::Blue).with_message(&label.text)
+            }));
         let quoted = others().map(|label| label.span).chain([span]).map(|span| sources.get(span.source));
-        report.finish().write(ariadne::sources(quoted.map(|source| (source.name.clone(), source.text.as_str()))), out)
+        report
+            .finish()
+            .write(ariadne::sources(quoted.map(|source| (source.name.clone(), source.text.as_str()))), out)
     }
 }
 
@@ -84,14 +111,20 @@ fn first_line(span: Span, sources: &Sources) -> Span {
 fn is_quotable(span: Span, sources: &Sources) -> bool {
     !span.is_built_in() && {
         let (before, after) = sources.get(span.source).text.split_at(span.start as usize);
-        before.rsplit('\n').next().unwrap_or("").len() + after.lines().next().unwrap_or("").len() <= LONGEST_LINE
+        before.rsplit('\n').next().unwrap_or("").len() + after.lines().next().unwrap_or("").len()
+            <= LONGEST_LINE
     }
 }
 
 fn place(span: Span, sources: &Sources) -> String {
     let source = sources.get(span.source);
     let before = &source.text[..span.start as usize];
-    format!("{}:{}:{}", source.name, before.matches('\n').count() + 1, before.chars().rev().take_while(|&c| c != '\n').count() + 1)
+    format!(
+        "{}:{}:{}",
+        source.name,
+        before.matches('\n').count() + 1,
+        before.chars().rev().take_while(|&c| c != '\n').count() + 1
+    )
 }
 
 fn excerpt(span: Span, sources: &Sources) -> String {

@@ -31,13 +31,22 @@ impl Counts {
         let mut counts = Counts::default();
         for procedure in &plan.procedures {
             let (variables, wanted) = (&procedure.variables, wanted_values(&procedure.body));
-            Counter { counts: &mut counts, variables, wanted, depth: 0, in_innermost: false, at_while_test: false }.block(&procedure.body);
+            Counter {
+                counts: &mut counts,
+                variables,
+                wanted,
+                depth: 0,
+                in_innermost: false,
+                at_while_test: false,
+            }
+            .block(&procedure.body);
         }
         counts
     }
 
     pub fn to_json(&self, report: &Report, compile: Duration) -> serde_json::Value {
-        let rules: BTreeMap<&str, usize> = report.fired.iter().map(|(name, &count)| (name.as_str(), count)).collect();
+        let rules: BTreeMap<&str, usize> =
+            report.fired.iter().map(|(name, &count)| (name.as_str(), count)).collect();
         json!({
             "loops": self.loops, "depth": self.depth, "parallel": self.parallel, "vectorized": self.vectorized,
             "branches": self.branches, "carried": self.carried, "allocations": self.allocations, "checks": self.checks,
@@ -55,9 +64,13 @@ fn wanted_values(body: &Block) -> FxHashSet<Var> {
     wanted.extend(statements.iter().flat_map(|statement| statement.blocks()).flat_map(|block| &block.values));
     for statement in statements.into_iter().rev() {
         match statement {
-            Statement::Assign(var, Expression::Apply(_, operands)) if wanted.contains(var) => wanted.extend(operands),
+            Statement::Assign(var, Expression::Apply(_, operands)) if wanted.contains(var) => {
+                wanted.extend(operands)
+            }
             Statement::Assign(_, Expression::Allocate { value, .. }) => wanted.extend(value),
-            Statement::Assign(_, Expression::Push { element: value, .. }) | Statement::Store(_, value) => _ = wanted.insert(*value),
+            Statement::Assign(_, Expression::Push { element: value, .. }) | Statement::Store(_, value) => {
+                _ = wanted.insert(*value)
+            }
             Statement::If(branch) if !branch.is_entry_test => _ = wanted.insert(branch.test),
             Statement::Loop(repeat) => wanted.extend(repeat.carried.iter().map(|carried| carried.start)),
             Statement::Call(call) => wanted.extend(&call.arguments),
@@ -87,7 +100,11 @@ impl Counter<'_> {
 
     fn access(&mut self, name: &'static str, access: &Access) {
         self.operation(name);
-        self.counts.checks += access.subscripts.iter().filter(|(_, safety)| self.in_innermost && *safety == Safety::Tested).count();
+        self.counts.checks += access
+            .subscripts
+            .iter()
+            .filter(|(_, safety)| self.in_innermost && *safety == Safety::Tested)
+            .count();
     }
 }
 
@@ -99,7 +116,9 @@ impl Visitor for Counter<'_> {
                 self.operation(primitive.name());
             }
             Expression::Load(access) => self.access("load", access),
-            Expression::Allocate { .. } | Expression::Writable(..) | Expression::Push { .. } => self.counts.allocations += 1,
+            Expression::Allocate { .. } | Expression::Writable(..) | Expression::Push { .. } => {
+                self.counts.allocations += 1
+            }
             _ => {}
         }
     }
@@ -143,7 +162,8 @@ impl Visitor for Counter<'_> {
     fn library_call(&mut self, call: &Call) {
         let Callee::Routine(routine) = call.callee else { return };
         let rank = call.results.first().map_or(0, |&result| self.variables[result].ty.rank);
-        self.counts.allocations += usize::from(rank > 0 && !matches!(routine, Routine::Reshape | Routine::Format(_)));
+        self.counts.allocations +=
+            usize::from(rank > 0 && !matches!(routine, Routine::Reshape | Routine::Format(_)));
         self.operation(routine.name());
         self.counts.library.extend(match routine {
             Routine::Product => Some(if rank == 2 { "gemm" } else { "gemv" }),

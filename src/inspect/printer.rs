@@ -10,7 +10,7 @@ use super::terms::{Binding, Term};
 use crate::ir::Primitive;
 use crate::lower::{Tree, TypeTree, built_in_names};
 use crate::runtime::template::{Hole, escaped};
-use crate::runtime::{Kind, Routine, Scalar, Template, Ty};
+use crate::runtime::{Routine, Scalar, Template, Ty};
 use crate::schedule::*;
 use crate::syntax::ast::Name;
 use crate::syntax::is_name;
@@ -25,9 +25,13 @@ pub struct Signature {
 }
 
 pub fn as_whisk(plan: &Plan, signature: &Signature) -> String {
-    let name = |(position, procedure): (usize, &Procedure)| format!("{}{}", procedure.name, if position > 0 { format!("_{position}") } else { "".into() });
+    let name = |(position, procedure): (usize, &Procedure)| {
+        format!("{}{}", procedure.name, if position > 0 { format!("_{position}") } else { "".into() })
+    };
     let procedures: Vec<String> = plan.procedures.iter().enumerate().map(name).collect();
-    let print = |(position, procedure): (usize, &Procedure)| Printer::new(procedure, &procedures).procedure(procedure, position, signature);
+    let print = |(position, procedure): (usize, &Procedure)| {
+        Printer::new(procedure, &procedures).procedure(procedure, position, signature)
+    };
     plan.procedures.iter().enumerate().map(print).join("\n")
 }
 
@@ -49,41 +53,79 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(procedure: &'a Procedure, procedures: &'a [String]) -> Printer<'a> {
-        let (uses, taken) = (procedure.body.reads().counts().into_iter().collect(), built_in_names().map(String::from).chain(procedures.to_vec()).collect());
+        let (uses, taken) = (
+            procedure.body.reads().counts().into_iter().collect(),
+            built_in_names().map(String::from).chain(procedures.to_vec()).collect(),
+        );
         let (names, variables) = (FxHashMap::default(), &procedure.variables);
-        Printer { variables, procedures, uses, names, taken, pending: vec![], remarks: vec![], lines: vec![], arm_results: vec![], round: vec![], depth: 0 }
+        Printer {
+            variables,
+            procedures,
+            uses,
+            names,
+            taken,
+            pending: vec![],
+            remarks: vec![],
+            lines: vec![],
+            arm_results: vec![],
+            round: vec![],
+            depth: 0,
+        }
     }
 
     fn procedure(mut self, procedure: &Procedure, position: usize, signature: &Signature) -> String {
-        let typed = |name: &str, ty: &TypeTree| if let Tree::Leaf(ty) = ty { format!("{name}: {ty}") } else { name.into() };
+        let typed = |name: &str, ty: &TypeTree| {
+            if let Tree::Leaf(ty) = ty { format!("{name}: {ty}") } else { name.into() }
+        };
         let parameters: Vec<String> = if position == 0 {
             // The entry's parameters are named by how they are read: `p.w`, or a top-level variable.
-            self.names.extend(procedure.parameters.iter().filter_map(|&var| Some((var, self.variables[var].name?.to_string()))));
-            self.taken.extend(self.names.values().filter_map(|path| Some(path.split('.').next()?.to_string())));
+            self.names.extend(
+                procedure
+                    .parameters
+                    .iter()
+                    .filter_map(|&var| Some((var, self.variables[var].name?.to_string()))),
+            );
+            self.taken
+                .extend(self.names.values().filter_map(|path| Some(path.split('.').next()?.to_string())));
             signature.parameters.iter().map(|(name, ty)| typed(name.as_str(), ty)).collect()
         } else {
-            procedure.parameters.iter().map(|&var| typed(&self.name(var), &Tree::Leaf(self.variables[var].ty))).collect()
+            procedure
+                .parameters
+                .iter()
+                .map(|&var| typed(&self.name(var), &Tree::Leaf(self.variables[var].ty)))
+                .collect()
         };
         self.sequence(&procedure.body.statements);
         let mut results = self.terms(&procedure.body.values).into_iter();
         let result = match position {
-            0 => signature.result.render(Hole::default(), |_, _| results.next().expect("a result for each leaf").to_string()),
+            0 => signature
+                .result
+                .render(Hole::default(), |_, _| results.next().expect("a result for each leaf").to_string()),
             _ => tuple(&results.collect_vec()),
         };
         if result != "()" {
             self.line(result);
         }
-        format!("fn {}({}) {{\n{}}}\n", self.procedures[position], parameters.join(", "), indented(&self.lines).map(|line| line + "\n").join(""))
+        format!(
+            "fn {}({}) {{\n{}}}\n",
+            self.procedures[position],
+            parameters.join(", "),
+            indented(&self.lines).map(|line| line + "\n").join("")
+        )
     }
 
     fn name(&mut self, var: Var) -> String {
         if let Some(name) = self.names.get(&var) {
             return name.clone();
         }
-        let given = self.variables[var].name.map(|name| name.as_str().replace('.', "_")).filter(|name| is_name(name) && name != "_");
+        let given = self.variables[var]
+            .name
+            .map(|name| name.as_str().replace('.', "_"))
+            .filter(|name| is_name(name) && name != "_");
         let stem = given.clone().unwrap_or("t".into());
         let numbered = (1 + usize::from(given.is_some())..).map(|number| format!("{stem}{number}"));
-        let name = given.into_iter().chain(numbered).find(|name| !self.taken.contains(name)).expect("unbounded");
+        let name =
+            given.into_iter().chain(numbered).find(|name| !self.taken.contains(name)).expect("unbounded");
         self.taken.insert(name.clone());
         self.names.insert(var, name.clone());
         name
@@ -139,7 +181,11 @@ impl<'a> Printer<'a> {
     }
 
     fn assign_all(&mut self, targets: &[Var], values: &[Term]) {
-        let pairs = targets.iter().map(|&var| self.name(var)).zip(values).filter(|(name, value)| *name != value.to_string());
+        let pairs = targets
+            .iter()
+            .map(|&var| self.name(var))
+            .zip(values)
+            .filter(|(name, value)| *name != value.to_string());
         let (names, values): (Vec<String>, Vec<&Term>) = pairs.unzip();
         if !names.is_empty() {
             self.line(format!("{} = {}", tuple(&names), tuple(&values)));
@@ -159,13 +205,20 @@ impl<'a> Printer<'a> {
             Expression::Extent(array, axis) => Term::atom(format!("shape({}).{axis}", self.term(*array))),
             Expression::Load(access) => self.element(access),
             Expression::Blank if ty == Ty::TEXT => Term::atom("\"\""),
-            Expression::Blank => filled(Term::constant(Scalar::zero(ty.kind)), vec![Term::atom("0"); ty.rank()]),
-            Expression::Allocate { extents, value, .. } => {
-                filled(value.map_or(Term::constant(Scalar::zero(ty.kind)), |value| self.term(value)), self.terms(extents))
+            Expression::Blank => {
+                filled(Term::constant(Scalar::zero(ty.kind)), vec![Term::atom("0"); ty.rank()])
             }
+            Expression::Allocate { extents, value, .. } => filled(
+                value.map_or(Term::constant(Scalar::zero(ty.kind)), |value| self.term(value)),
+                self.terms(extents),
+            ),
             Expression::View(view) => self.view(view),
-            Expression::Share(array) | Expression::Move { array, .. } | Expression::Writable(array, _) => self.term(*array),
-            Expression::Push { array, element, .. } => Term::call("concat", [self.term(*array), Term::atom(format!("[{}]", self.term(*element)))]),
+            Expression::Share(array) | Expression::Move { array, .. } | Expression::Writable(array, _) => {
+                self.term(*array)
+            }
+            Expression::Push { array, element, .. } => {
+                Term::call("concat", [self.term(*array), Term::atom(format!("[{}]", self.term(*element)))])
+            }
         }
     }
 
@@ -177,10 +230,18 @@ impl<'a> Printer<'a> {
             if self.variables.as_int(step) != Some(1) {
                 moved = Term::apply(Primitive::Mul, &[self.term(step), moved]);
             }
-            if self.variables.as_int(start) == Some(0) { moved } else { Term::apply(Primitive::Add, &[self.term(start), moved]) }
+            if self.variables.as_int(start) == Some(0) {
+                moved
+            } else {
+                Term::apply(Primitive::Add, &[self.term(start), moved])
+            }
         };
         let subscripts = subscripts.iter().map(subscript).join(", ");
-        let generators = indices.iter().zip(extents).map(|(index, &extent)| format!("{index} in {}", self.range(extent))).join(", ");
+        let generators = indices
+            .iter()
+            .zip(extents)
+            .map(|(index, &extent)| format!("{index} in {}", self.range(extent)))
+            .join(", ");
         indices.iter().for_each(|index| _ = self.taken.remove(index));
         self.remarks.push("a view".into());
         Term::atom(format!("[{}[{subscripts}] for {generators}]", self.term(*base).at(Binding::Atom)))
@@ -192,8 +253,12 @@ impl<'a> Printer<'a> {
 
     /// A name for a loop variable, which its loop gives back.
     fn index_name(&mut self, given: Option<Name>) -> String {
-        let usual = given.map(|name| name.to_string()).into_iter().chain(["i", "j", "k", "l"].map(String::from));
-        let name = usual.chain((1..).map(|number| format!("i{number}"))).find(|name| !self.taken.contains(name)).expect("unbounded");
+        let usual =
+            given.map(|name| name.to_string()).into_iter().chain(["i", "j", "k", "l"].map(String::from));
+        let name = usual
+            .chain((1..).map(|number| format!("i{number}")))
+            .find(|name| !self.taken.contains(name))
+            .expect("unbounded");
         self.taken.insert(name.clone());
         name
     }
@@ -202,7 +267,11 @@ impl<'a> Printer<'a> {
         let mut values = self.terms(values).into_iter();
         let hole = |Hole { format, .. }| {
             let value = values.next().expect("a value for each hole");
-            if format == Default::default() { format!("{{{value}}}") } else { format!("{{{value}:{format}}}") }
+            if format == Default::default() {
+                format!("{{{value}}}")
+            } else {
+                format!("{{{value}:{format}}}")
+            }
         };
         Term::atom(format!("\"{}\"", template.render(escaped, hole)))
     }
@@ -211,16 +280,27 @@ impl<'a> Printer<'a> {
         match routine {
             Routine::Format(template) => self.text(template, arguments),
             Routine::Print(line) => Term::call("print", [self.text(line, arguments)]),
-            Routine::Fail(_) => Term::call("assert", [Term::atom("false")].into_iter().chain(self.terms(arguments))),
+            Routine::Fail(_) => {
+                Term::call("assert", [Term::atom("false")].into_iter().chain(self.terms(arguments)))
+            }
             Routine::SameText => Term::apply(Primitive::Eq, &self.terms(arguments)),
             Routine::Product => {
-                let (operands, is_matrix) = (self.terms(arguments), |&var: &Var| self.variables[var].ty.rank == 2);
-                self.remarks.push(if arguments[..2].iter().all(is_matrix) { "library: gemm" } else { "library: gemv" }.into());
+                let (operands, is_matrix) =
+                    (self.terms(arguments), |&var: &Var| self.variables[var].ty.rank == 2);
+                self.remarks.push(
+                    if arguments[..2].iter().all(is_matrix) { "library: gemm" } else { "library: gemv" }
+                        .into(),
+                );
                 let product = Term::infix(&operands[0], " @ ", &operands[1], Binding::Product);
-                operands.get(2).map_or(product.clone(), |scale| Term::apply(Primitive::Mul, &[scale.clone(), product]))
+                operands
+                    .get(2)
+                    .map_or(product.clone(), |scale| Term::apply(Primitive::Mul, &[scale.clone(), product]))
             }
             _ => {
-                self.remarks.extend(matches!(routine, Routine::Solve | Routine::Cholesky).then(|| format!("library: {}", routine.name())));
+                self.remarks.extend(
+                    matches!(routine, Routine::Solve | Routine::Cholesky)
+                        .then(|| format!("library: {}", routine.name())),
+                );
                 Term::call(routine.name(), self.terms(arguments))
             }
         }
@@ -243,7 +323,10 @@ impl<'a> Printer<'a> {
         self.flush();
         let index = self.index_name(self.variables[repeat.index].name);
         self.names.insert(repeat.index, index.clone());
-        let how = [(repeat.on_threads, "parallel"), (repeat.on_vectors, "vector")].into_iter().filter_map(|(is, word)| is.then_some(word)).join(", ");
+        let how = [(repeat.on_threads, "parallel"), (repeat.on_vectors, "vector")]
+            .into_iter()
+            .filter_map(|(is, word)| is.then_some(word))
+            .join(", ");
         self.remarks.extend((!how.is_empty()).then(|| format!("{index}: {how}")));
         format!("{index} in {range}")
     }
@@ -257,7 +340,10 @@ impl<'a> Printer<'a> {
         self.taken.remove(&self.names[&repeat.index]);
         match lines.is_empty() {
             true => format!("{value} for {generator}"),
-            false => format!("{{\n{}\n}} for {generator}", indented(&[lines, vec![value.to_string()]].concat()).join("\n")),
+            false => format!(
+                "{{\n{}\n}} for {generator}",
+                indented(&[lines, vec![value.to_string()]].concat()).join("\n")
+            ),
         }
     }
 
@@ -279,7 +365,10 @@ impl<'a> Printer<'a> {
 impl Visitor for Printer<'_> {
     fn sequence(&mut self, mut statements: &[Statement]) {
         while let Some(statement) = statements.split_off_first() {
-            if let (Statement::Assign(array, Expression::Allocate { extents, value: None, .. }), Some(Statement::Loop(repeat))) = (statement, statements.first())
+            if let (
+                Statement::Assign(array, Expression::Allocate { extents, value: None, .. }),
+                Some(Statement::Loop(repeat)),
+            ) = (statement, statements.first())
                 && fills(repeat, *array, extents, &mut vec![])
             {
                 extents.iter().for_each(|extent| _ = self.uses.entry(*extent).and_modify(|uses| *uses -= 1));
@@ -294,18 +383,20 @@ impl Visitor for Printer<'_> {
     }
 
     fn assignment(&mut self, var: Var, expression: &Expression) {
-        use Primitive::{FloorDiv, Mod, Pow, Steps, StepsThrough, ToInt};
-        let is_partial = |primitive, operands: &[Var]| match primitive {
-            FloorDiv | Mod | Steps | StepsThrough => self.variables[var].ty.kind == Kind::Int && self.variables.as_int(operands[operands.len() - 1]).is_none_or(|k| k == 0),
-            Pow | ToInt => self.variables[var].ty.kind == Kind::Int && self.variables[operands[0]].ty.kind != Kind::Bool,
-            _ => false,
-        };
         let may_fail = match expression {
-            Expression::Apply(primitive, operands) => is_partial(*primitive, operands),
+            Expression::Apply(primitive, operands) => {
+                let last = self.variables[operands[operands.len() - 1]];
+                let divides_by_constant =
+                    *primitive != Primitive::Pow && last.constant.is_some_and(|by| by.to_bits() != 0);
+                primitive.is_partial(last.ty.kind) && !divides_by_constant
+            }
             _ => matches!(expression, Expression::Load(_) | Expression::View(_)),
         };
         let term = self.expression(var, expression);
-        self.define(var, if may_fail && self.variables[var].speculated { Term::call("unchecked", [term]) } else { term });
+        self.define(
+            var,
+            if may_fail && self.variables[var].speculated { Term::call("unchecked", [term]) } else { term },
+        );
     }
 
     fn store(&mut self, access: &Access, value: Var) {
@@ -326,7 +417,11 @@ impl Visitor for Printer<'_> {
         let outer = std::mem::replace(&mut self.arm_results, branch.results.clone());
         let [then, otherwise] = branch.arms.each_ref().map(|arm| self.nested(|this| this.block(arm)).0);
         self.arm_results = outer;
-        self.lines.extend(indented(&then).chain((!otherwise.is_empty()).then(|| "} else {".into())).chain(indented(&otherwise)));
+        self.lines.extend(
+            indented(&then)
+                .chain((!otherwise.is_empty()).then(|| "} else {".into()))
+                .chain(indented(&otherwise)),
+        );
         self.lines.push("}".into());
     }
 
@@ -337,15 +432,26 @@ impl Visitor for Printer<'_> {
             let generated = self.generated(repeat, |this| (this.sequence(&repeat.body.statements), this.term(repeat.body.values[0])).1);
             return self.define(total, Term::call(if primitive == Primitive::Add { "sum" } else { "prod" }, [generated]));
         }
-        let identities = repeat.folds.iter().map(|&(primitive, total)| Term::constant(primitive.identity(self.variables[total].ty.kind).expect("a fold")));
+        let identities = repeat.folds.iter().map(|&(primitive, total)| {
+            Term::constant(primitive.identity(self.variables[total].ty.kind).expect("a fold"))
+        });
         let identities = identities.collect_vec();
-        let starts = [self.terms(&repeat.carried.iter().map(|carried| carried.start).collect_vec()), identities].concat();
+        let starts =
+            [self.terms(&repeat.carried.iter().map(|carried| carried.start).collect_vec()), identities]
+                .concat();
         self.assign_all(&repeat.results().collect_vec(), &starts);
-        repeat.carried.iter().for_each(|carried| _ = self.names.insert(carried.phi, self.names[&carried.result].clone()));
+        repeat
+            .carried
+            .iter()
+            .for_each(|carried| _ = self.names.insert(carried.phi, self.names[&carried.result].clone()));
         let generator = self.generator(repeat);
         let counts = !repeat.is_endless || self.uses.contains_key(&repeat.index);
         self.line(if counts { format!("for {generator} {{") } else { "while true {".into() });
-        let round = repeat.carried.iter().map(|carried| (carried.result, None)).chain(repeat.folds.iter().map(|&(primitive, total)| (total, Some(primitive))));
+        let round = repeat
+            .carried
+            .iter()
+            .map(|carried| (carried.result, None))
+            .chain(repeat.folds.iter().map(|&(primitive, total)| (total, Some(primitive))));
         let outer = std::mem::replace(&mut self.round, round.collect());
         self.depth += 1;
         let (lines, ()) = self.nested(|this| this.block(&repeat.body));
@@ -358,7 +464,12 @@ impl Visitor for Printer<'_> {
         let round = self.round.clone();
         let next = |(&(target, fold), &value): (&(Var, Option<Primitive>), &Var)| {
             let value = self.term(value);
-            (target, fold.map_or(value.clone(), |primitive| Term::apply(primitive, &[Term::atom(self.name(target)), value])))
+            (
+                target,
+                fold.map_or(value.clone(), |primitive| {
+                    Term::apply(primitive, &[Term::atom(self.name(target)), value])
+                }),
+            )
         };
         let (targets, values): (Vec<Var>, Vec<Term>) = round.iter().zip(nexts).map(next).unzip();
         self.assign_all(&targets, &values);
@@ -393,22 +504,36 @@ impl Visitor for Printer<'_> {
 fn fills(repeat: &Loop, array: Var, extents: &[Var], indices: &mut Vec<Var>) -> bool {
     let Some((last, others)) = without_releases(&repeat.body.statements).split_last() else { return false };
     let made: FxHashSet<Var> = others.iter().flat_map(Statement::definitions).collect();
-    let stores_elsewhere = others.iter().flat_map(Statement::nested).any(|s| matches!(s, Statement::Store(access, _) if !made.contains(&access.array)));
-    let is_plain = extents.get(indices.len()) == Some(&repeat.count) && repeat.results().next().is_none() && !stores_elsewhere;
+    let stores_elsewhere = others
+        .iter()
+        .flat_map(Statement::nested)
+        .any(|s| matches!(s, Statement::Store(access, _) if !made.contains(&access.array)));
+    let is_plain = extents.get(indices.len()) == Some(&repeat.count)
+        && repeat.results().next().is_none()
+        && !stores_elsewhere;
     indices.push(repeat.index);
     match last {
-        Statement::Store(access, _) => is_plain && access.array == array && access.indices().eq(indices.iter().copied()),
+        Statement::Store(access, _) => {
+            is_plain && access.array == array && access.indices().eq(indices.iter().copied())
+        }
         Statement::Loop(inner) => is_plain && fills(inner, array, extents, indices),
         _ => false,
     }
 }
 
 fn without_releases(statements: &[Statement]) -> &[Statement] {
-    &statements[..statements.iter().rposition(|statement| !matches!(statement, Statement::Release(_))).map_or(0, |last| last + 1)]
+    &statements[..statements
+        .iter()
+        .rposition(|statement| !matches!(statement, Statement::Release(_)))
+        .map_or(0, |last| last + 1)]
 }
 
 fn filled(value: Term, extents: Vec<Term>) -> Term {
-    if value.to_string() == "0.0" { Term::call("zeros", extents) } else { Term::call("fill", [value].into_iter().chain(extents)) }
+    if value.to_string() == "0.0" {
+        Term::call("zeros", extents)
+    } else {
+        Term::call("fill", [value].into_iter().chain(extents))
+    }
 }
 
 /// One value stands for itself.

@@ -48,7 +48,9 @@ impl Term {
     pub fn constant(scalar: Scalar) -> Term {
         match (scalar, scalar.to_string()) {
             (Scalar::Int(i64::MIN), _) => Term::atom(format!("(-{} - 1)", i64::MAX)),
-            (_, text) => Term { binding: if text.starts_with('-') { Binding::Negation } else { Binding::Atom }, text },
+            (_, text) => {
+                Term { binding: if text.starts_with('-') { Binding::Negation } else { Binding::Atom }, text }
+            }
         }
     }
 
@@ -62,8 +64,13 @@ impl Term {
     }
 
     pub fn infix(left: &Term, operator: &str, right: &Term, binding: Binding) -> Term {
-        let tighter = |term: &Term| if term.binding > binding { term.text.clone() } else { format!("({term})") };
-        let left = if matches!(binding, Binding::Comparison | Binding::Range | Binding::Power) { tighter(left) } else { left.at(binding) };
+        let tighter =
+            |term: &Term| if term.binding > binding { term.text.clone() } else { format!("({term})") };
+        let left = if matches!(binding, Binding::Comparison | Binding::Range | Binding::Power) {
+            tighter(left)
+        } else {
+            left.at(binding)
+        };
         Term { text: format!("{left}{operator}{}", tighter(right)), binding }
     }
 
@@ -85,16 +92,41 @@ impl Term {
             Primitive::Shl => (" << ", Binding::Shift),
             Primitive::Shr => (" >> ", Binding::Shift),
             Primitive::Pow => (" ^ ", Binding::Power),
-            Primitive::Neg => return Term { text: format!("-{}", first.at(Binding::Power)), binding: Binding::Negation },
-            Primitive::Not => return Term { text: format!("not {}", first.at(Binding::Range)), binding: Binding::Not },
+            Primitive::Neg => {
+                return Term { text: format!("-{}", first.at(Binding::Power)), binding: Binding::Negation };
+            }
+            Primitive::Not => {
+                return Term { text: format!("not {}", first.at(Binding::Range)), binding: Binding::Not };
+            }
             Primitive::InBounds => {
-                let (above, below) = (Term::apply(Primitive::Le, &[Term::atom("0"), first.clone()]), Term::apply(Primitive::Lt, operands));
+                let (above, below) = (
+                    Term::apply(Primitive::Le, &[Term::atom("0"), first.clone()]),
+                    Term::apply(Primitive::Lt, operands),
+                );
                 return Term::infix(&above, " and ", &below, Binding::And);
             }
-            Primitive::PowFits => return Term::apply(Primitive::Ne, &[Term::call("unchecked", [Term::apply(Primitive::Pow, operands)]), Term::atom("0")]).or_zero(first),
+            Primitive::PowFits => {
+                return Term::apply(
+                    Primitive::Ne,
+                    &[Term::call("unchecked", [Term::apply(Primitive::Pow, operands)]), Term::atom("0")],
+                )
+                .or_zero(first);
+            }
             Primitive::Steps | Primitive::StepsThrough => {
-                let range = Term::infix(first, if primitive == Primitive::Steps { ".." } else { "..=" }, &operands[1], Binding::Range);
-                return Term::call("len", [if last.text == "1" { range.text } else { format!("{range} by {}", last.at(Binding::BitOr)) }]);
+                let range = Term::infix(
+                    first,
+                    if primitive == Primitive::Steps { ".." } else { "..=" },
+                    &operands[1],
+                    Binding::Range,
+                );
+                return Term::call(
+                    "len",
+                    [if last.text == "1" {
+                        range.text
+                    } else {
+                        format!("{range} by {}", last.at(Binding::BitOr))
+                    }],
+                );
             }
             _ => return Term::call(primitive.name(), operands),
         };

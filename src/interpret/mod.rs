@@ -37,8 +37,8 @@ impl<'a> Interpreter<'a> {
         Interpreter { fuel, ..self }
     }
 
-    pub fn is_out_of_fuel(&self) -> bool {
-        self.fuel == 0
+    pub fn fuel(&self) -> u64 {
+        self.fuel
     }
 
     pub fn call(&mut self, function: FunctionId, arguments: Vec<Value>) -> Outcome<Vec<Value>> {
@@ -59,7 +59,7 @@ impl<'a> Interpreter<'a> {
 
     fn spend(&mut self, amount: u64) -> Outcome<()> {
         self.fuel = self.fuel.saturating_sub(amount);
-        if self.is_out_of_fuel() {
+        if self.fuel == 0 {
             return Err(Error::of(Cause::Interrupted, "the budget of steps is used up").into());
         }
         Ok(self.host.interrupter.poll()?)
@@ -349,7 +349,9 @@ fn arbitrary(kind: Kind, operands: &[Scalar]) -> Scalar {
     let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(operands) >> 8;
     let edges = Scalar::edges(kind);
     match (kind, (hash % 9) as i64 - 4) {
-        _ if kind == Kind::Bool || (operands[0].to_bits() % 2 == 1 && hash & 1 << 40 == 0) => edges[hash as usize % edges.len()],
+        _ if kind == Kind::Bool || (operands[0].to_bits() % 2 == 1 && hash & 1 << 40 == 0) => {
+            edges[hash as usize % edges.len()]
+        }
         (Kind::Float, small) => Scalar::Float(small as f64),
         (_, small) => Scalar::Int(small),
     }

@@ -118,6 +118,16 @@ pub fn ends<'a>(id: Id, node: impl Fn(Id) -> &'a Node) -> Vec<Id> {
     ends
 }
 
+/// [`Graph::access`], for any store of nodes.
+pub fn access<'a>(mut id: Id, node: impl Fn(Id) -> &'a Node) -> (Id, SmallVec<[Id; 4]>) {
+    let mut indices = SmallVec::new();
+    while let Node { op: Op::Get, args } = node(id) {
+        indices.insert(0, args[1]);
+        id = args[0];
+    }
+    (id, indices)
+}
+
 /// What messages and printing know of a node. It is no part of the node's identity.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Note {
@@ -261,13 +271,8 @@ impl Graph {
     }
 
     /// Splits `a[i][j]` into `a` and `[i, j]`.
-    pub fn access(&self, mut id: Id) -> (Id, SmallVec<[Id; 4]>) {
-        let mut indices = SmallVec::new();
-        while self[id].op == Op::Get {
-            indices.insert(0, self[id].args[1]);
-            id = self[id].args[0];
-        }
-        (id, indices)
+    pub fn access(&self, id: Id) -> (Id, SmallVec<[Id; 4]>) {
+        access(id, |id| &self[id])
     }
 }
 

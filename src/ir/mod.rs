@@ -16,7 +16,7 @@ mod prune;
 mod verify;
 
 pub use egg::Id;
-pub use graph::{Graph, Info, Node, Note, Weight, ends};
+pub use graph::{Graph, Info, Node, Note, Weight, access, ends};
 pub use instances::{Instance, Instances};
 pub use levels::{Level, Levels};
 pub use op::{FunctionId, Math, Op, Order, Sink, Sinks, Slot, Type};

@@ -84,7 +84,7 @@ pub enum Op {
 
     /// `(value, arguments..)`: the value, which is this result of an inlined call. It lets rules about the
     /// function match.
-    Named(Name, Slot),
+    Named(Name, Slot, Math),
     /// `(seed, arguments..)`: a rule's `fn` variable. Interpreted, it is some function that the seed picks.
     Unknown(Kind),
 }
@@ -136,7 +136,8 @@ impl Op {
                 | Extent(_)
                 | Get
                 | Bundle
-                | Out(..) | Named(..)
+                | Out(..)
+                | Named(..)
         )
     }
 }

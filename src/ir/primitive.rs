@@ -189,6 +189,28 @@ impl Primitive {
         }
     }
 
+    /// Whether the language gives a value for these operands, rather than an error.
+    pub fn is_defined(self, operands: &[Scalar]) -> bool {
+        match (self, operands) {
+            (
+                Primitive::FloorDiv | Primitive::Mod | Primitive::Steps | Primitive::StepsThrough,
+                [.., Scalar::Int(0)],
+            ) => false,
+            (Primitive::Pow, &[Scalar::Int(a), Scalar::Int(b)]) => power(a, b).is_some(),
+            (Primitive::ToInt, &[Scalar::Float(x)]) => (i64::MIN as f64..-(i64::MIN as f64)).contains(&x),
+            _ => true,
+        }
+    }
+
+    /// Whether some operands of this kind are an error.
+    pub fn is_partial(self, kind: Kind) -> bool {
+        use Primitive::*;
+        matches!(
+            (self, kind),
+            (FloorDiv | Mod | Pow | Steps | StepsThrough, Kind::Int) | (ToInt, Kind::Float)
+        )
+    }
+
     /// The meaning of the primitive, which every way of running a program must reproduce.
     pub fn evaluate(self, operands: &[Scalar]) -> Scalar {
         use Scalar::{Bool, Float, Int};

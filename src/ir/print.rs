@@ -71,7 +71,7 @@ impl Display for Op {
                 write!(f, "{} {text}", routine.name())
             }
             Op::Routine(routine) => f.write_str(routine.name()),
-            Op::Named(function, slot) => write!(f, "named.{function}.{slot}"),
+            Op::Named(function, slot, _) => write!(f, "named.{function}.{slot}"),
             Op::Unknown(_) => f.write_str("unknown"),
         }
     }

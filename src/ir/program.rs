@@ -1,6 +1,6 @@
 //! Whole programs: the functions that were not inlined, and the places that errors point to.
 
-use super::{FunctionId, Graph, Id};
+use super::{FunctionId, Graph, Id, Node, Note, Op};
 use crate::diagnostic::{Caller, Error, Span};
 use crate::runtime::{Failure, SiteId, Ty};
 use crate::syntax::ast::Name;
@@ -36,6 +36,42 @@ impl Program {
 
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
+    }
+
+    /// Keeps these functions, in this order, which must be all that they call.
+    pub fn retain(&mut self, kept: &[FunctionId]) {
+        if kept.iter().map(|id| id.0 as usize).eq(0..self.functions.len()) {
+            return;
+        }
+        let renumber =
+            |old| FunctionId(kept.iter().position(|&id| id == old).expect("a callee is kept") as u32);
+        self.functions = kept.iter().map(|&id| self.function(id).relinked(renumber, |note| note)).collect();
+    }
+}
+
+impl Function {
+    pub fn callees(&self) -> impl Iterator<Item = FunctionId> {
+        self.graph
+            .ids()
+            .filter_map(|id| if let Op::Call(callee) = self.graph[id].op { Some(callee) } else { None })
+    }
+
+    /// The function as part of another program.
+    pub fn relinked(
+        &self,
+        renumber: impl Fn(FunctionId) -> FunctionId,
+        note: impl Fn(Note) -> Note,
+    ) -> Function {
+        let mut graph = Graph::default();
+        for id in self.graph.ids() {
+            let op = if let Op::Call(callee) = self.graph[id].op {
+                Op::Call(renumber(callee))
+            } else {
+                self.graph[id].op
+            };
+            graph.add_noted(Node { op, ..self.graph[id].clone() }, note(self.graph.note(id)));
+        }
+        Function { graph, parameters: self.parameters.clone(), results: self.results.clone(), ..*self }
     }
 }
 

@@ -74,7 +74,13 @@ impl Lowerer<'_> {
         Ok(self.named(watched, value))
     }
 
-    fn inline_or_call(&mut self, function: &Arc<Function>, callable: &Callable, callee: &Val, arguments: Vec<Val>) -> Flow<Val> {
+    fn inline_or_call(
+        &mut self,
+        function: &Arc<Function>,
+        callable: &Callable,
+        callee: &Val,
+        arguments: Vec<Val>,
+    ) -> Flow<Val> {
         let types: Vec<TypeTree> =
             arguments.iter().chain(callee.parts()).map(|value| self.type_of(value)).collect();
         let kind = FrameKind::Call(callable.clone(), types);

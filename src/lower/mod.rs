@@ -40,7 +40,7 @@ use scope::{Binding, Frame};
 
 pub use builtins::{built_in_names, describe_built_in, unknown_name};
 pub use calls::annotated_type;
-pub use sides::{Purpose, Variable, lower_side};
+pub use sides::{Purpose, Variable, lower_side, written_primitive};
 pub use tree::{Callable, Data, Tree, TypeTree};
 
 /// What top-level code has defined so far. A variable hides a function of its name.

@@ -253,14 +253,14 @@ impl Lowerer<'_> {
         self.graph().constant(Scalar::Float(x))
     }
 
+    pub(super) fn math(&mut self) -> Math {
+        if self.settings.fast_math || self.frame().fast { Math::Fast } else { Math::Strict }
+    }
+
     /// An operation that the user wrote, which is fast if it is on floats in fast code.
     pub(super) fn apply(&mut self, primitive: Primitive, args: &[Id]) -> Id {
         let on_floats = self.ty(args[args.len() - 1]) == Ty::FLOAT;
-        let math = if on_floats && (self.settings.fast_math || self.frame().fast) {
-            Math::Fast
-        } else {
-            Math::Strict
-        };
+        let math = if on_floats { self.math() } else { Math::Strict };
         self.graph().add(Op::Apply(primitive, math), args.iter().copied())
     }
 

@@ -12,7 +12,7 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::{Array, Extents, Interrupter, Kind};
 use crate::diagnostic::{Error, Result};
 
-pub fn product(a: &Array, b: &Array, interrupter: &Interrupter) -> Result<Array> {
+pub fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Result<Array> {
     let left = if a.extents().len() == 1 { matrix(a).transpose() } else { matrix(a) };
     let right = matrix(b);
     if left.ncols() != right.nrows() {
@@ -21,7 +21,8 @@ pub fn product(a: &Array, b: &Array, interrupter: &Interrupter) -> Result<Array>
     let extents: Extents = a.extents().iter().rev().skip(1).chain(&b.extents()[1..]).copied().collect();
     let mut result = Array::unfilled(Kind::Float, &extents, 1)?;
     let target = MatMut::from_row_major_slice_mut(result.elements_mut()?, left.nrows(), right.ncols());
-    multiply(target, left, right, 0, interrupter)?;
+    let scale = if left.ncols() == 0 { 1.0 } else { scale };
+    multiply(target, left, right, scale, 0, interrupter)?;
     Ok(result)
 }
 
@@ -29,6 +30,7 @@ fn multiply(
     target: MatMut<f64>,
     left: MatRef<f64>,
     right: MatRef<f64>,
+    scale: f64,
     cuts: u32,
     stop: &Interrupter,
 ) -> Result<()> {
@@ -43,7 +45,7 @@ fn multiply(
     let work = (rows.max(columns) * rows.min(columns).max(READ)).saturating_mul(left.ncols());
     let worth_cutting = work > LARGEST_TILE || (work > WORTH_SHARING << cuts && cuts < 3);
     if !worth_cutting || rows.max(columns) < 2 * SMALLEST_SIDE {
-        matmul(target, Accum::Replace, left, right, 1.0, Par::Seq);
+        matmul(target, Accum::Replace, left, right, scale, Par::Seq);
         return stop.poll();
     }
     stop.poll()?;
@@ -53,8 +55,8 @@ fn multiply(
         false => (target.split_at_col_mut(half), (left, left), right.split_at_col(half)),
     };
     let (first, second) = rayon::join(
-        || multiply(first, lefts.0, rights.0, cuts + 1, stop),
-        || multiply(second, lefts.1, rights.1, cuts + 1, stop),
+        || multiply(first, lefts.0, rights.0, scale, cuts + 1, stop),
+        || multiply(second, lefts.1, rights.1, scale, cuts + 1, stop),
     );
     first.and(second)
 }

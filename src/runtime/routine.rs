@@ -11,7 +11,7 @@ pub enum Routine {
     Append,
     /// `(a, extents..)`
     Reshape,
-    /// `(a, b)`: the product of two float matrices, or of a matrix and a vector in either order.
+    /// `(a, b[, scale])`: the product of two float matrices, or of a matrix and a vector in either order.
     Product,
     /// `(a, b)`
     Solve,
@@ -81,7 +81,10 @@ impl Routine {
         let result = match self {
             Routine::Append => append(operands.remove(0).into_array(), operands[0].array())?.into(),
             Routine::Reshape => reshape(operands.remove(0).into_array(), &operands)?.into(),
-            Routine::Product => linalg::product(array(0), array(1), &host.interrupter)?.into(),
+            Routine::Product => {
+                let scale = operands.get(2).map_or(1.0, |scale| f64::from_bits(scale.scalar().to_bits()));
+                linalg::product(array(0), array(1), scale, &host.interrupter)?.into()
+            }
             Routine::Solve => linalg::solve(array(0), array(1))?.into(),
             Routine::Cholesky => linalg::cholesky(array(0))?.into(),
             Routine::Sort => sort::sorted(array(0))?.into(),

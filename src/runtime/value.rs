@@ -98,7 +98,24 @@ impl Scalar {
         const INTS: [i64; 13] = [0, 1, -1, 2, i64::MAX, i64::MIN, -2, 3, 8, 63, 64, 1 << 32, (1 << 53) + 1];
         const FLOATS: [f64; 16] = {
             let (infinity, largest) = (f64::INFINITY, f64::MAX);
-            [0.0, 1.0, infinity, -0.0, -1.0, f64::NAN, -infinity, 2.0, 0.5, 0.1, 3.0, 5e-324, -5e-324, 1e16, largest, -largest]
+            [
+                0.0,
+                1.0,
+                infinity,
+                -0.0,
+                -1.0,
+                f64::NAN,
+                -infinity,
+                2.0,
+                0.5,
+                0.1,
+                3.0,
+                5e-324,
+                -5e-324,
+                1e16,
+                largest,
+                -largest,
+            ]
         };
         match kind {
             Kind::Bool => vec![Scalar::Bool(false), Scalar::Bool(true)],

@@ -29,7 +29,11 @@ impl Session {
         let (mut variables, mut read_by_functions) = (FxHashSet::default(), vec![]);
         let mut visit = |session: &mut Session, item: &Item, folder: &Path| match item {
             Item::Function(function) => {
-                function.parameters.iter().filter_map(|p| p.annotation.as_ref()).try_for_each(|a| annotated_type(a).map(drop))?;
+                function
+                    .parameters
+                    .iter()
+                    .filter_map(|p| p.annotation.as_ref())
+                    .try_for_each(|a| annotated_type(a).map(drop))?;
                 read_by_functions.extend(Names::of_function(function).read);
                 session.define(function)
             }
@@ -44,21 +48,39 @@ impl Session {
             Item::Import { path, .. } if !is_rule_file(path.as_ref()) => Ok(()),
             other => session.item(other, folder, super::Mode::Keep, &[]),
         };
-        self.with_imports(items, path.parent().unwrap_or(path), &mut Vec::from_iter(path.canonicalize()), &mut visit)?;
+        self.with_imports(
+            items,
+            path.parent().unwrap_or(path),
+            &mut Vec::from_iter(path.canonicalize()),
+            &mut visit,
+        )?;
         read_by_functions.iter().try_for_each(|ident| self.resolve(ident, &variables))
     }
 
     fn resolve(&self, ident: &Ident, variables: &FxHashSet<Name>) -> Result<()> {
         let Ident { name, span } = *ident;
-        if variables.contains(&name) || self.globals.functions.contains_key(&name) || built_in_names().any(|known| known == name.as_str()) {
+        if variables.contains(&name)
+            || self.globals.functions.contains_key(&name)
+            || built_in_names().any(|known| known == name.as_str())
+        {
             return Ok(());
         }
-        Err(unknown_name(name, variables.iter().chain(self.globals.functions.keys()).map(|name| name.as_str())).or_at(span))
+        Err(unknown_name(
+            name,
+            variables.iter().chain(self.globals.functions.keys()).map(|name| name.as_str()),
+        )
+        .or_at(span))
     }
 
     /// Visits a script's items in the order in which they would run, with those of the scripts that it
     /// imports and that are not `seen` yet.
-    pub(super) fn with_imports(&mut self, items: &[Item], folder: &Path, seen: &mut Vec<PathBuf>, visit: Visit) -> Result<()> {
+    pub(super) fn with_imports(
+        &mut self,
+        items: &[Item],
+        folder: &Path,
+        seen: &mut Vec<PathBuf>,
+        visit: Visit,
+    ) -> Result<()> {
         self.declare_ahead(items);
         for item in items {
             visit(self, item, folder)?;

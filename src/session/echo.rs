@@ -22,9 +22,19 @@ pub fn in_short(value: &Data) -> String {
         }
         match leaf {
             Value::Array(array) if is_elided(array) && array.kind() != Kind::Byte => {
-                format!("{}{}", laid_out(array, may_break), if may_break { format!("  # shape {}", Array::shape_text(array.extents())) } else { "".into() })
+                format!(
+                    "{}{}",
+                    laid_out(array, may_break),
+                    if may_break {
+                        format!("  # shape {}", Array::shape_text(array.extents()))
+                    } else {
+                        "".into()
+                    }
+                )
             }
-            Value::Array(array) if may_break && array.extents().len() > 1 && text.len() > WIDEST_LINE => laid_out(array, true),
+            Value::Array(array) if may_break && array.extents().len() > 1 && text.len() > WIDEST_LINE => {
+                laid_out(array, true)
+            }
             _ => text,
         }
     })
@@ -45,7 +55,12 @@ fn laid_out(array: &Array, may_break: bool) -> String {
     rows(array, &mut vec![], may_break, &mut |cell| format!("{cell:>width$}"))
 }
 
-fn rows(array: &Array, index: &mut Vec<i64>, may_break: bool, cell: &mut impl FnMut(String) -> String) -> String {
+fn rows(
+    array: &Array,
+    index: &mut Vec<i64>,
+    may_break: bool,
+    cell: &mut impl FnMut(String) -> String,
+) -> String {
     let Some(&extent) = array.extents().get(index.len()) else {
         return cell(array.get(index).expect("within the extents").to_string());
     };
@@ -54,7 +69,8 @@ fn rows(array: &Array, index: &mut Vec<i64>, may_break: bool, cell: &mut impl Fn
         false => (0..extent).map(Some).collect(),
     };
     let is_last = index.len() + 1 == array.extents().len();
-    let separator = if is_last || !may_break { ", ".into() } else { format!(",\n{:1$}", "", index.len() + 1) };
+    let separator =
+        if is_last || !may_break { ", ".into() } else { format!(",\n{:1$}", "", index.len() + 1) };
     let row = |position: Option<usize>| {
         let Some(position) = position else { return "…".into() };
         index.push(position as i64);

@@ -17,13 +17,18 @@ impl Lifetimes {
             match item {
                 Item::Statement(expr) | Item::Param { value: expr, .. } => {
                     let names = Names::of(expr);
-                    last_mention.extend(names.read.iter().chain(&names.assigned).map(|ident| (ident.name, position)));
+                    last_mention
+                        .extend(names.read.iter().chain(&names.assigned).map(|ident| (ident.name, position)));
                 }
-                Item::Import { path, .. } if !super::script::is_rule_file(path.as_ref()) => return Lifetimes(vec![]),
+                Item::Import { path, .. } if !super::script::is_rule_file(path.as_ref()) => {
+                    return Lifetimes(vec![]);
+                }
                 _ => {}
             }
         }
-        let defined = items.iter().filter_map(|item| if let Item::Function(function) = item { Some(function) } else { None });
+        let defined = items
+            .iter()
+            .filter_map(|item| if let Item::Function(function) = item { Some(function) } else { None });
         for function in defined.chain(globals.functions.values()) {
             Names::of_function(function).read.iter().for_each(|ident| _ = last_mention.remove(&ident.name));
         }

@@ -70,7 +70,10 @@ pub struct Session {
 impl Session {
     /// A session whose programs print to `output`.
     pub fn new(options: Options, output: impl Write + Send + 'static) -> Result<Session> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).stack_size(STACK_BYTES).build();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(options.threads.unwrap_or(0))
+            .stack_size(STACK_BYTES)
+            .build();
         Ok(Session {
             options,
             host: Arc::new(Host::new(Box::new(output))),

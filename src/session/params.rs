@@ -26,11 +26,16 @@ impl Session {
         }
         let mut declared = vec![];
         self.with_imports(items, folder, &mut vec![], &mut |_, item, _| {
-            declared.extend(if let Item::Param { name, .. } = item { Some(name.name.as_str()) } else { None });
+            declared.extend(if let Item::Param { name, .. } = item {
+                Some(name.name.as_str())
+            } else {
+                None
+            });
             Ok(())
         })?;
         self.overrides.keys().find(|name| !declared.contains(&name.as_str())).map_or(Ok(()), |name| {
-            Err(Error::of(Cause::Usage, format!("the script has no `param {name}`")).with_suggestion(name.as_str(), declared))
+            Err(Error::of(Cause::Usage, format!("the script has no `param {name}`"))
+                .with_suggestion(name.as_str(), declared))
         })
     }
 
@@ -40,8 +45,12 @@ impl Session {
         if wanted == Tree::Leaf(Ty::TEXT) {
             return Ok(Tree::Leaf(Array::text(&text)?.into()));
         }
-        let refusal = |why: String| Error::of(Cause::Usage, format!("`{name}` must be {wanted}, but {why}")).or_at(span);
-        let given = self.parse_expression(name.as_str(), &text).and_then(|expr| self.evaluate(&expr, Mode::Interactive, &[]));
+        let refusal = |why: String| {
+            Error::of(Cause::Usage, format!("`{name}` must be {wanted}, but {why}")).or_at(span)
+        };
+        let given = self
+            .parse_expression(name.as_str(), &text)
+            .and_then(|expr| self.evaluate(&expr, Mode::Interactive, &[]));
         let given = given.map_err(|error| refusal(format!("`{text:.60}` is no value: {error}")))?;
         let found = given.map(Value::ty);
         match wanted.join(&found) {
@@ -52,7 +61,8 @@ impl Session {
 
     fn widen(&mut self, value: Data, to: &TypeTree) -> Result<Data> {
         let lowered = lower_conversion(&self.globals, value, to)?;
-        let arguments = lowered.inputs.iter().flat_map(|input| input.values(&self.globals)).cloned().collect();
+        let arguments =
+            lowered.inputs.iter().flat_map(|input| input.values(&self.globals)).cloned().collect();
         let mut results = self.call(&self.prepare(lowered.program, true)?, arguments)?.into_iter();
         Ok(to.map(|_| results.next().expect("a result for each leaf")))
     }

@@ -44,7 +44,11 @@ impl Session {
         Ok(Runnable { code: Some(Executable::new(&plan, &self.host, None)?), program })
     }
 
-    pub(super) fn call(&self, Runnable { program, code }: &Runnable, arguments: Vec<Value>) -> Result<Vec<Value>> {
+    pub(super) fn call(
+        &self,
+        Runnable { program, code }: &Runnable,
+        arguments: Vec<Value>,
+    ) -> Result<Vec<Value>> {
         let results = match code {
             Some(code) => code.call(arguments),
             None => Interpreter::new(&program.functions, &self.host).call(Program::ENTRY, arguments),
@@ -54,7 +58,11 @@ impl Session {
 
     pub(super) fn settings(&self) -> Settings<'_> {
         let optimizes = self.options.engine == Engine::Optimized;
-        Settings { fast_math: self.options.fast_math, keep_errors: !optimizes, watched: if optimizes { self.rules.watched() } else { &[] } }
+        Settings {
+            fast_math: self.options.fast_math,
+            keep_errors: !optimizes,
+            watched: if optimizes { self.rules.watched() } else { &[] },
+        }
     }
 }
 
@@ -71,6 +79,7 @@ pub(super) fn is_trivial(program: &Program) -> bool {
 }
 
 fn verified(stage: &str, program: Program) -> Result<Program> {
-    verify(&program).map_err(|fault| Error::of(Cause::Internal, format!("{stage} made a malformed program: {fault}")))?;
+    verify(&program)
+        .map_err(|fault| Error::of(Cause::Internal, format!("{stage} made a malformed program: {fault}")))?;
     Ok(program)
 }

@@ -6,7 +6,9 @@ use super::{Compiled, Mode, Session};
 use crate::codegen::{Executable, Listing};
 use crate::diagnostic::{Error, Result, Span};
 use crate::inspect::{Counts, Signature, as_whisk};
-use crate::lower::{Callable, Data, Lowered, Tree, annotated_type, describe_built_in, lower_call, lower_statement};
+use crate::lower::{
+    Callable, Data, Lowered, Tree, annotated_type, describe_built_in, lower_call, lower_statement,
+};
 use crate::runtime::{Array, Scalar, Value};
 use crate::schedule::schedule;
 use crate::syntax::ast::{Expr, ExprKind, Function, Item, Name};
@@ -54,7 +56,9 @@ impl Session {
                 return Ok(as_whisk(&schedule(&lowered.program), &signature));
             }
             let Compiled { program, plan, .. } = session.compile(lowered.program)?;
-            let listing = |listing| Ok(std::mem::take(&mut Executable::new(&plan, &session.host, Some(listing))?.listing));
+            let listing = |listing| {
+                Ok(std::mem::take(&mut Executable::new(&plan, &session.host, Some(listing))?.listing))
+            };
             match stage {
                 Stage::Opt | Stage::Source => Ok(as_whisk(&plan, &signature)),
                 Stage::Ir => Ok(program.to_string()),
@@ -89,7 +93,8 @@ impl Session {
             let runnable = session.prepare(program, false)?;
             let (compile, mut times) = (start.elapsed(), vec![]);
             while times.len() < 3 || (start.elapsed() < compile + budget && times.len() < MOST_RUNS) {
-                let arguments = inputs.iter().flat_map(|input| input.values(&session.globals)).cloned().collect();
+                let arguments =
+                    inputs.iter().flat_map(|input| input.values(&session.globals)).cloned().collect();
                 let start = Instant::now();
                 session.call(&runnable, arguments)?;
                 times.push(start.elapsed());
@@ -102,10 +107,15 @@ impl Session {
     /// The documentation of a function, a built-in or a rule.
     pub fn describe(&self, name: &str) -> Option<String> {
         let function = self.globals.functions.get(&Name::from(name)).map(|function| {
-            let text = &self.sources.get(function.span.source).text[function.span.start as usize..function.body.span.start as usize];
-            format!("{}\n{}", text.trim_end_matches([' ', '=', '\n']), function.description).trim_end().to_string()
+            let text = &self.sources.get(function.span.source).text
+                [function.span.start as usize..function.body.span.start as usize];
+            format!("{}\n{}", text.trim_end_matches([' ', '=', '\n']), function.description)
+                .trim_end()
+                .to_string()
         });
-        function.or_else(|| describe_built_in(name)).or_else(|| self.rules.get(name).map(|rule| rule.documentation(&self.sources)))
+        function
+            .or_else(|| describe_built_in(name))
+            .or_else(|| self.rules.get(name).map(|rule| rule.documentation(&self.sources)))
     }
 
     pub(super) fn parse_expression(&mut self, name: &str, text: &str) -> Result<Expr> {
@@ -118,7 +128,11 @@ impl Session {
     fn subject(&mut self, text: &str) -> Result<Subject> {
         let expr = self.parse_expression("<call>", text)?;
         let (callee, given) = match &expr.kind {
-            ExprKind::Call(call) if call.named.is_empty() && matches!(call.callee.kind, ExprKind::Name(_)) => (&call.callee, Some(&call.arguments)),
+            ExprKind::Call(call)
+                if call.named.is_empty() && matches!(call.callee.kind, ExprKind::Name(_)) =>
+            {
+                (&call.callee, Some(&call.arguments))
+            }
             ExprKind::Name(_) => (&expr, None),
             _ => return Ok(Subject::Expression(expr)),
         };
@@ -129,16 +143,25 @@ impl Session {
             _ => return Ok(Subject::Expression(expr)),
         };
         let values: Vec<Data> = match given {
-            Some(given) => given.iter().map(|argument| self.evaluate(argument, Mode::Interactive, &[])).collect::<Result<_>>()?,
+            Some(given) => given
+                .iter()
+                .map(|argument| self.evaluate(argument, Mode::Interactive, &[]))
+                .collect::<Result<_>>()?,
             None => examples(&function).map_err(|error| error.or_at(expr.span))?,
         };
-        let names = function.parameters.iter().map(|parameter| parameter.name.name).chain(std::iter::repeat("_".into()));
+        let names = function
+            .parameters
+            .iter()
+            .map(|parameter| parameter.name.name)
+            .chain(std::iter::repeat("_".into()));
         Ok(Subject::Call { callee, arguments: names.zip(values).collect(), span: expr.span })
     }
 
     fn lower(&self, subject: &Subject) -> Result<Lowered> {
         match subject {
-            Subject::Call { callee, arguments, span } => lower_call(&self.globals, self.settings(), callee, arguments, *span),
+            Subject::Call { callee, arguments, span } => {
+                lower_call(&self.globals, self.settings(), callee, arguments, *span)
+            }
             Subject::Expression(expr) => lower_statement(&self.globals, self.settings(), expr),
         }
     }
@@ -147,7 +170,9 @@ impl Session {
 impl Subject {
     fn signature(&self, lowered: &Lowered) -> Signature {
         let parameters = match self {
-            Subject::Call { arguments, .. } => arguments.iter().map(|(name, data)| (*name, data.map(Value::ty))).collect(),
+            Subject::Call { arguments, .. } => {
+                arguments.iter().map(|(name, data)| (*name, data.map(Value::ty))).collect()
+            }
             Subject::Expression(_) => vec![],
         };
         Signature { parameters, result: lowered.value.clone() }
@@ -157,9 +182,16 @@ impl Subject {
 /// Arguments of the types that a function is annotated with.
 fn examples(function: &Function) -> Result<Vec<Data>> {
     let example = |parameter: &crate::syntax::ast::Parameter| {
-        let missing = || Error::new(format!("the type of `{}` is not known", parameter.name.name)).with_help("write a call with arguments");
+        let missing = || {
+            Error::new(format!("the type of `{}` is not known", parameter.name.name))
+                .with_help("write a call with arguments")
+        };
         let ty = annotated_type(parameter.annotation.as_ref().ok_or_else(missing)?)?;
-        Ok(Tree::Leaf(if ty.is_array() { Array::zeros(ty.kind, &vec![0; ty.rank()])?.into() } else { Scalar::zero(ty.kind).into() }))
+        Ok(Tree::Leaf(if ty.is_array() {
+            Array::zeros(ty.kind, &vec![0; ty.rank()])?.into()
+        } else {
+            Scalar::zero(ty.kind).into()
+        }))
     };
     function.parameters.iter().map(example).collect()
 }

@@ -72,7 +72,9 @@ impl Session {
         match item {
             Item::Function(function) => self.define(function),
             Item::Rule(rule) => self.rules.define(std::slice::from_ref(rule), &self.globals, &self.host),
-            Item::Deriv(function) => Err(Error::at(function.span, "this version of Whisk has no derivatives")),
+            Item::Deriv(function) => {
+                Err(Error::at(function.span, "this version of Whisk has no derivatives"))
+            }
             Item::Import { path, span } => self.import(&folder.join(path), *span, mode),
             Item::Param { name, value } => {
                 let default = self.evaluate(value, mode, &[])?;
@@ -80,7 +82,9 @@ impl Session {
                 self.globals.variables.insert(name.name, Ok(value));
                 Ok(())
             }
-            Item::Statement(statement) => self.evaluate(statement, mode, dying).and_then(|value| self.show_value(value, mode)),
+            Item::Statement(statement) => {
+                self.evaluate(statement, mode, dying).and_then(|value| self.show_value(value, mode))
+            }
         }
     }
 
@@ -97,7 +101,9 @@ impl Session {
         if !is_rule_file(path) && path.canonicalize().is_ok_and(|path| self.imported.contains(&path)) {
             return Ok(());
         }
-        let outcome = crate::stack::deeper(|| self.file(path, if mode == Mode::Batch { Mode::Keep } else { mode }, false));
+        let outcome = crate::stack::deeper(|| {
+            self.file(path, if mode == Mode::Batch { Mode::Keep } else { mode }, false)
+        });
         outcome.map_err(|error| {
             path.canonicalize().iter().for_each(|path| _ = self.imported.remove(path));
             error.or_at(span)
@@ -106,7 +112,8 @@ impl Session {
 
     /// Runs a statement, which may take over the arrays of variables that are `dying`, and gives its value.
     pub(super) fn evaluate(&mut self, statement: &Expr, mode: Mode, dying: &[Name]) -> Result<Data> {
-        let Lowered { program, inputs, value, assigned } = lower_statement(&self.globals, self.settings(), statement)?;
+        let Lowered { program, inputs, value, assigned } =
+            lower_statement(&self.globals, self.settings(), statement)?;
         let is_trivial = is_trivial(&program);
         let runnable = self.prepare(program, is_trivial).map_err(|error| error.or_at(statement.span))?;
         let arguments = inputs.iter().flat_map(|input| input.values(&self.globals)).cloned().collect();
@@ -117,7 +124,8 @@ impl Session {
                 self.release(name);
             }
         }
-        let mut results = self.call(&runnable, arguments).map_err(|error| error.or_at(statement.span))?.into_iter();
+        let mut results =
+            self.call(&runnable, arguments).map_err(|error| error.or_at(statement.span))?.into_iter();
         let mut next = |ty: &TypeTree| ty.map(|_| results.next().expect("a result for each leaf"));
         let value = next(&value);
         self.globals.variables.extend(assigned.into_iter().map(|(name, ty)| (name, ty.map(|ty| next(&ty)))));
@@ -127,7 +135,9 @@ impl Session {
     /// Lets go of a variable's arrays, so that they can be freed or written in place.
     fn release(&mut self, name: Name) {
         let holds_array = |data: &Data| data.leaves().any(|leaf| matches!(leaf, Value::Array(_)));
-        if let Some(variable) = self.globals.variables.get_mut(&name).filter(|v| v.as_ref().is_ok_and(holds_array)) {
+        if let Some(variable) =
+            self.globals.variables.get_mut(&name).filter(|v| v.as_ref().is_ok_and(holds_array))
+        {
             *variable = Err(Error::new(format!("`{name}` has been released")));
         }
     }

@@ -1,0 +1,131 @@
+//! Recognises a matrix product in a sum of products.
+//!
+//! Inside loops over `x` and `y`, the factors of a sum over `k` fall into those that ignore `k`, those
+//! that ignore `y` and those that ignore `x`:
+//!
+//! ```text
+//! sum(s * a(x, k) * b(k, y) for k in 0..p)    becomes    s * (A @ B)[x, y]
+//! ```
+//!
+//! The product is computed once, ahead of both loops. `A` and `B` are maps, and so views if they only
+//! rearrange an array. Any loops further out are batch axes.
+
+use super::{Phase, Round, Walk};
+use crate::ir::{Id, Level, Node, Op, Primitive, Sink, Sinks};
+use crate::optimize::rules::Native;
+use crate::optimize::terms::Terms;
+use crate::runtime::{Routine, Scalar, Ty};
+
+const MOST_FACTORS: usize = 8;
+
+/// With a constant count below this, loops beat the call.
+const SMALLEST_COUNT: i64 = 8;
+
+impl Walk<'_, '_> {
+    pub(super) fn contract(&mut self, sum: Id) -> Option<Id> {
+        let Node { op: Op::Map(level, sinks), args } = self.node(sum).clone() else { return None };
+        let is_float_sum = sinks == Sinks::fold(Primitive::Add) && self.rewriter.terms.ty(sum) == Ty::FLOAT;
+        let inner = Round { level, count: args[0], is_whole: true, collects: false };
+        (is_float_sum && self.phase == Phase::Fusing)
+            .then(|| self.attempt(Native::Contract, |walk| walk.as_product(sum, inner, args[1])))?
+    }
+
+    fn as_product(&mut self, sum: Id, k: Round, body: Id) -> Option<Id> {
+        let terms = &self.rewriter.terms;
+        let (varying, fixed): (Vec<Id>, Vec<Id>) =
+            factors(terms, body)?.into_iter().partition(|&factor| terms.mentions(factor, k.level));
+        let rounds = self
+            .regions
+            .iter()
+            .enumerate()
+            .rev()
+            .map_while(|(depth, region)| Some((depth, region.round.filter(|round| round.is_whole)?)));
+        let mut moving =
+            rounds.filter(|(_, round)| varying.iter().any(|&factor| terms.mentions(factor, round.level)));
+        let ((_, y), (depth, x)) = (moving.next()?, moving.next()?);
+        let (right, left): (Vec<Id>, Vec<Id>) =
+            varying.iter().partition(|&&factor| terms.mentions(factor, y.level));
+        // The product is no larger than an array that exists anyway.
+        let spans = |&factor: &Id| {
+            terms.node(factor).op == Op::Get
+                && terms.mentions(factor, x.level)
+                && terms.mentions(factor, y.level)
+        };
+        let is_suitable = ((x.collects && y.collects) || fixed.iter().any(spans))
+            && right.iter().all(|&factor| !terms.mentions(factor, x.level))
+            && varying.iter().all(|&factor| self.is_formula(factor, x.level, depth, 8))
+            && fixed.iter().all(|&factor| self.is_available(factor, self.regions.len()))
+            && [x, y, k].iter().all(|round| {
+                self.is_available(round.count, depth)
+                    && terms.as_int(round.count).is_none_or(|count| count >= SMALLEST_COUNT)
+            });
+        is_suitable.then_some(())?;
+        let (scale, others): (Vec<Id>, Vec<Id>) =
+            fixed.iter().partition(|&&factor| self.is_available(factor, depth));
+
+        let terms = self.terms();
+        let matrices =
+            [tabulated(terms, &left, [x, k], x.level)?, tabulated(terms, &right, [k, y], x.level)?];
+        let operands: Vec<Id> = matrices.into_iter().chain(product_of(terms, &scale)).collect();
+        let product = terms.add(Op::Routine(Routine::Product), operands);
+        terms.egraph[product].data.note.site = terms.note(sum).site;
+        let element = [x, y].iter().fold(product, |array, round| {
+            let index = terms.add(Op::Index(round.level), []);
+            terms.add(Op::Get, [array, index])
+        });
+        let scaled = scaled(terms, element, &others, k.count);
+        self.at(depth - 1, |walk| {
+            matrices.into_iter().chain([product]).for_each(|step| walk.push(Op::Let, step))
+        });
+        self.reliance.on(depth - 1);
+        self.stay_here();
+        Some(scaled)
+    }
+
+    /// Whether a factor is made of loop indices and of what is there ahead of the region at `depth`.
+    fn is_formula(&self, id: Id, outermost: Level, depth: usize, height: u32) -> bool {
+        let Node { op, args } = self.node(id);
+        match op {
+            _ if self.rewriter.terms.info(id).free.highest() < outermost => self.is_available(id, depth),
+            Op::Index(_) | Op::Apply(..) | Op::Get => {
+                height > 0 && args.iter().all(|&arg| self.is_formula(arg, outermost, depth, height - 1))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn factors(terms: &Terms, product: Id) -> Option<Vec<Id>> {
+    let (mut pending, mut factors) = (vec![product], vec![]);
+    while let Some(id) = pending.pop() {
+        match terms.node(id).applies() {
+            Some((Primitive::Mul, operands)) => pending.extend(operands.iter().rev()),
+            _ => factors.push(id),
+        }
+        (factors.len() + pending.len() <= MOST_FACTORS).then_some(())?;
+    }
+    Some(factors)
+}
+
+fn product_of(terms: &mut Terms, factors: &[Id]) -> Option<Id> {
+    factors.iter().copied().reduce(|a, b| terms.apply(Primitive::Mul, [a, b]))
+}
+
+/// The matrix of a product over two rounds, with binders from `level` on.
+fn tabulated(terms: &mut Terms, factors: &[Id], [row, column]: [Round; 2], level: Level) -> Option<Id> {
+    let indices = [(row, level), (column, level + 1)]
+        .map(|(round, level)| (Op::Index(round.level), terms.add(Op::Index(level), [])));
+    let element = product_of(terms, factors).and_then(|product| terms.substitute(product, &indices))?;
+    let (rows, extents) =
+        (terms.map(level + 1, Sink::Collect, column.count, element), terms.add(Op::Bundle, [column.count]));
+    Some(terms.add(Op::Map(level, Sinks::COLLECT), [row.count, rows, extents]))
+}
+
+/// A factor may leave only a sum that has terms: that of none is 0, even beside an infinity.
+fn scaled(terms: &mut Terms, sum: Id, factors: &[Id], count: Id) -> Id {
+    let Some(factor) = product_of(terms, factors) else { return sum };
+    let (zero, nothing, product) =
+        (terms.int(0), terms.constant(Scalar::Float(0.0)), terms.apply(Primitive::Mul, [factor, sum]));
+    let has_terms = terms.apply(Primitive::Lt, [zero, count]);
+    terms.apply(Primitive::Select, [has_terms, product, nothing])
+}

@@ -1,0 +1,61 @@
+//! Reads of arrays: fusing the map that makes the element, or taking it from the store that put it there.
+
+use super::Walk;
+use crate::ir::{Id, Node, Op};
+use crate::optimize::rules::{Native, Rewrite};
+use crate::stack::deeper;
+
+impl Walk<'_, '_> {
+    pub(super) fn read(&mut self, id: Id) -> Id {
+        let fused = self.fuse(id);
+        if self.node(fused).op != Op::Get {
+            return self.visit(fused);
+        }
+        let [array, index] = self.node(fused).args[..] else { unreachable!("verified") };
+        let node = Node::new(Op::Get, [self.visit(array), index]);
+        let get = self.finish(id, node);
+        self.attempt(Native::ForwardStore, |walk| walk.forwarded(get)).unwrap_or(get)
+    }
+
+    /// Fuses from the outermost index inward, before the producer is visited. So a chain of maps is
+    /// refined once, in its last consumer, and not once for each link.
+    fn fuse(&mut self, get: Id) -> Id {
+        let Node { op: Op::Get, args } = self.node(get).clone() else { return get };
+        let row = deeper(|| self.fuse(args[0]));
+        let (array, index) = (self.steps(row), self.visit(args[1]));
+        let get = self.terms().add(Op::Get, [array, index]);
+        let is_fusible = self.rewriter.terms.egraph[array].data.is_fusible;
+        match is_fusible.then(|| self.apply_patterns(get, Rewrite::is_fusion)).flatten() {
+            Some(element) => deeper(|| self.fuse(element)),
+            None => get,
+        }
+    }
+
+    /// The store has been checked, so the element is there.
+    fn forwarded(&mut self, get: Id) -> Option<Id> {
+        let (array, indices) = self.rewriter.terms.access(get);
+        let Node { op: Op::Set, args } = self.node(array) else { return None };
+        let stored = args[args.len() - 1];
+        self.are_same(&args[1..args.len() - 1], &indices).then(|| self.stay_here())?;
+        Some(stored)
+    }
+
+    fn are_same(&self, a: &[Id], b: &[Id]) -> bool {
+        let form = |&index: &Id| self.rewriter.terms.form(index);
+        a.iter().map(form).eq(b.iter().map(form))
+    }
+
+    /// A store over one that nothing else has seen. If something had, both would need the old array.
+    pub(super) fn dead_store(&mut self, original: Id, set: &Node) -> Option<Id> {
+        self.attempt(Native::DeadStore, |walk| {
+            let (earlier, last) = (walk.node(set.args[0]), set.args.len() - 1);
+            let is_unseen = walk.uses.get(usize::from(walk.node(original).args[0])) == Some(&1)
+                && walk.node(walk.node(original).args[0]).op == Op::Set;
+            let is_overwritten =
+                earlier.op == Op::Set && walk.are_same(&earlier.args[1..last], &set.args[1..last]);
+            let is_in_this_region = !walk.is_evaluated(set.args[0], walk.depth());
+            let node = Node::new(Op::Set, [earlier.args.first()?].into_iter().chain(&set.args[1..]).copied());
+            (is_unseen && is_overwritten && is_in_this_region).then(|| walk.terms().add_like(original, node))
+        })
+    }
+}

@@ -1,0 +1,204 @@
+//! Chooses one node for each class, counting shared work once.
+//!
+//! A first pass, from the leaves up, lets each use of a class bear a share of its cost. Then each choice
+//! is revisited with reference counts, which give the exact change in the whole program's cost. Both
+//! passes are linear. Logic synthesis knows them as area flow and exact area.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use egg::Language;
+use ordered_float::OrderedFloat;
+use rustc_hash::FxHashSet;
+
+use super::cost::cost;
+use super::egraph::EGraph;
+use crate::ir::{Graph, Id, Info, Node, Op};
+use crate::stack::deeper;
+
+/// Of equal forms the one that was written wins.
+const NOVELTY: f64 = 1.0 / 1024.0;
+
+/// `written` is how many nodes there were before saturation. `None` if the root has no finite term.
+pub fn extract(egraph: &EGraph, root: Id, written: usize) -> Option<(Graph, Id)> {
+    let mut extractor = Extractor::new(egraph, written);
+    let (order, root) = (extractor.choose_by_flow(), usize::from(egraph.find(root)));
+    extractor.classes[root].choice?;
+    extractor.count(root, 1);
+    for _ in 0..2 {
+        order.iter().rev().for_each(|&class| extractor.improve(class));
+    }
+    let (mut graph, mut built) = (Graph::default(), vec![None; extractor.classes.len()]);
+    let root = extractor.build(root, &mut graph, &mut built);
+    Some((graph, root))
+}
+
+struct Candidate {
+    node: Node,
+    class: usize,
+    cost: f64,
+    /// The operands that have no choice yet.
+    waiting: usize,
+}
+
+impl Candidate {
+    /// The operands that it pays for, which a step that is kept only if others need it is not.
+    fn needs(&self) -> impl Iterator<Item = usize> {
+        self.node.args.iter().skip((self.node.op == Op::Let).into()).map(|&arg| arg.into())
+    }
+}
+
+#[derive(Clone, Default)]
+struct Class {
+    /// Those whose operands were all chosen before this class was, so that no choice makes a cycle.
+    ready: Vec<usize>,
+    unready: usize,
+    users: Vec<usize>,
+    /// How many nodes used it before saturation.
+    fanout: u32,
+    choice: Option<usize>,
+    flow: f64,
+    references: i32,
+}
+
+struct Extractor<'a> {
+    egraph: &'a EGraph,
+    candidates: Vec<Candidate>,
+    /// By canonical id.
+    classes: Vec<Class>,
+    /// How much more revisiting may be done.
+    fuel: isize,
+}
+
+impl<'a> Extractor<'a> {
+    fn new(egraph: &'a EGraph, written: usize) -> Extractor<'a> {
+        let canonical = |node: &Node| node.clone().map_children(|arg| egraph.find(arg));
+        let written: FxHashSet<Node> = egraph.nodes()[..written].iter().map(canonical).collect();
+        let (mut candidates, mut classes) = (vec![], vec![Class::default(); egraph.nodes().len()]);
+        written.iter().flat_map(|node| &node.args).for_each(|&arg| classes[usize::from(arg)].fanout += 1);
+        let info = |id: Id| egraph[id].data.info;
+        let live_slots = |bundle: Id| {
+            egraph.id_to_node(bundle).args.iter().filter(|&&slot| info(slot).ty.value().is_some()).count()
+        };
+        for class in egraph.classes() {
+            // A member such as `i * 0` may mention a loop that is not there, or fail where the class cannot.
+            let members = class
+                .nodes
+                .iter()
+                .filter(|node| !matches!(node.op, Op::Named(..)))
+                .map(|node| (node, Info::of(node, info)));
+            let members: smallvec::SmallVec<[_; 4]> =
+                members.filter(|(_, own)| own.free == class.data.info.free).collect();
+            let lightest = members.iter().map(|(_, own)| own.weight).min();
+            for (node, own) in members.into_iter().filter(|(_, own)| Some(own.weight) == lightest) {
+                node.args.iter().for_each(|&arg| classes[usize::from(arg)].users.push(candidates.len()));
+                classes[usize::from(class.id)].unready += 1;
+                let cost = cost(node, own, info, live_slots)
+                    * if written.contains(node) { 1.0 } else { 1.0 + NOVELTY };
+                candidates.push(Candidate {
+                    node: node.clone(),
+                    class: class.id.into(),
+                    cost,
+                    waiting: node.args.len(),
+                });
+            }
+        }
+        Extractor { egraph, fuel: 100 * candidates.len() as isize, candidates, classes }
+    }
+
+    fn flow(&self, candidate: usize) -> f64 {
+        let share = |class: usize| self.classes[class].flow / f64::from(self.classes[class].fanout.max(1));
+        (self.candidates[candidate].cost + self.candidates[candidate].needs().map(share).sum::<f64>())
+            .min(f64::MAX / 1e9)
+    }
+
+    /// A class waits until all its candidates are ready. Where a cycle prevents that, the class with the
+    /// cheapest ready candidate goes first. Returns the classes in the order chosen.
+    fn choose_by_flow(&mut self) -> Vec<usize> {
+        let mut arrived: Vec<usize> =
+            (0..self.candidates.len()).filter(|&c| self.candidates[c].waiting == 0).collect();
+        let (mut complete, mut partial, mut order) = (vec![], BinaryHeap::new(), vec![]);
+        loop {
+            for candidate in arrived.drain(..) {
+                let (flow, id) = (self.flow(candidate), self.candidates[candidate].class);
+                let class = &mut self.classes[id];
+                if class.choice.is_none() {
+                    class.ready.push(candidate);
+                    class.unready -= 1;
+                    if class.unready == 0 {
+                        complete.push(id)
+                    } else {
+                        partial.push(Reverse((OrderedFloat(flow), id)))
+                    }
+                }
+            }
+            let mut next =
+                std::iter::from_fn(|| complete.pop().or_else(|| partial.pop().map(|Reverse((_, id))| id)));
+            let Some(id) = next.find(|&id| self.classes[id].choice.is_none()) else { return order };
+            let flows = self.classes[id]
+                .ready
+                .iter()
+                .map(|&candidate| (OrderedFloat(self.flow(candidate)), candidate));
+            let (flow, choice) = flows.min().expect("one is ready");
+            (self.classes[id].flow, self.classes[id].choice) = (flow.0, Some(choice));
+            order.push(id);
+            for user in std::mem::take(&mut self.classes[id].users) {
+                self.candidates[user].waiting -= 1;
+                arrived.extend((self.candidates[user].waiting == 0).then_some(user));
+            }
+        }
+    }
+
+    /// Adds or removes one reference to a class, and returns the cost of what came into or fell out of use.
+    fn count(&mut self, class: usize, change: i32) -> f64 {
+        let (mut pending, mut total) = (smallvec::SmallVec::<[usize; 16]>::from_slice(&[class]), 0.0);
+        while let Some(id) = pending.pop() {
+            let class = &mut self.classes[id];
+            (class.references, self.fuel) = (class.references + change, self.fuel - 1);
+            if class.references == change.max(0) {
+                let chosen = &self.candidates[class.choice.expect("an operand of a choice has one")];
+                total += chosen.cost;
+                pending.extend(chosen.needs());
+            }
+        }
+        total
+    }
+
+    /// Switches a class to a candidate, and returns how much costlier that makes the program.
+    fn switch(&mut self, class: usize, to: usize) -> f64 {
+        let from = self.classes[class].choice.replace(to).expect("it has a choice");
+        let mut total = |candidate: usize, change: i32| {
+            let needs: smallvec::SmallVec<[usize; 4]> = self.candidates[candidate].needs().collect();
+            self.candidates[candidate].cost
+                + needs.into_iter().map(|operand| self.count(operand, change)).sum::<f64>()
+        };
+        total(to, 1) - total(from, -1)
+    }
+
+    fn improve(&mut self, class: usize) {
+        for position in 0..self.classes[class].ready.len() {
+            let Class { ref ready, choice: Some(current), references: 1.., .. } = self.classes[class] else {
+                return;
+            };
+            let other = ready[position];
+            if other != current && self.fuel > 0 && self.switch(class, other) >= 0.0 {
+                self.switch(class, current);
+            }
+        }
+    }
+
+    fn build(&self, class: usize, graph: &mut Graph, built: &mut [Option<Id>]) -> Id {
+        if let Some(id) = built[class] {
+            return id;
+        }
+        let node = &self.candidates[self.classes[class].choice.expect("an operand of a choice has one")].node;
+        let id = if node.op == Op::Let && self.classes[usize::from(node.args[0])].references == 0 {
+            deeper(|| self.build(node.args[1].into(), graph, built))
+        } else {
+            let node = node.clone().map_children(|arg| deeper(|| self.build(arg.into(), graph, built)));
+            graph.add_noted(node, self.egraph[Id::from(class)].data.note)
+        };
+        built[class] = Some(id);
+        id
+    }
+}
