@@ -214,8 +214,15 @@ impl<'a> Emitter<'a, '_> {
     /// Goes on here if `test` holds, and otherwise in `other`.
     pub fn unless(&mut self, test: Value, other: ir::Block, values: &[Value]) {
         let next = self.builder.create_block();
-        self.builder.ins().brif(test, next, &[], other, &arguments(values));
+        self.fork(test, next, other, values);
         self.enter(next);
+    }
+
+    /// Cranelift places instructions in a branch's second target first, and stops hoisting out of a loop
+    /// once it has been to a block outside it. So the way that `stays` in the loop must be second.
+    fn fork(&mut self, test: Value, stays: ir::Block, leaves: ir::Block, values: &[Value]) {
+        let fails = self.builder.ins().icmp_imm_s(IntCC::Equal, test, 0);
+        self.builder.ins().brif(fails, leaves, &arguments(values), stays, &[]);
     }
 
     pub fn statements(&mut self, block: &Block) {
@@ -244,7 +251,10 @@ impl<'a> Emitter<'a, '_> {
     fn branch(&mut self, branch: &If) {
         let (test, arms) = (self.value(branch.test), [(); 2].map(|()| self.builder.create_block()));
         let (after, before) = (self.block_for(self.types_of(&branch.results)), self.state.clone());
-        self.builder.ins().brif(test, arms[0], &[], arms[1], &[]);
+        match branch.arms[1].exit {
+            Exit::Break => self.fork(test, arms[0], arms[1], &[]),
+            _ => _ = self.builder.ins().brif(test, arms[0], &[], arms[1], &[]),
+        }
         for (arm, block) in branch.arms.iter().zip(arms) {
             self.state = before.clone();
             self.enter(block);

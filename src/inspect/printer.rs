@@ -267,10 +267,10 @@ impl<'a> Printer<'a> {
         let mut values = self.terms(values).into_iter();
         let hole = |Hole { format, .. }| {
             let value = values.next().expect("a value for each hole");
-            if format == Default::default() {
-                format!("{{{value}}}")
-            } else {
-                format!("{{{value}:{format}}}")
+            match format == Default::default() {
+                true if value.is_whole_number() => value.to_string(),
+                true => format!("{{{value}}}"),
+                false => format!("{{{value}:{format}}}"),
             }
         };
         Term::atom(format!("\"{}\"", template.render(escaped, hole)))
@@ -395,7 +395,13 @@ impl Visitor for Printer<'_> {
         let term = self.expression(var, expression);
         self.define(
             var,
-            if may_fail && self.variables[var].speculated { Term::call("unchecked", [term]) } else { term },
+            if (may_fail && self.variables[var].speculated)
+                || matches!(expression, Expression::Load(access) if access.is_speculative)
+            {
+                Term::call("unchecked", [term])
+            } else {
+                term
+            },
         );
     }
 
@@ -403,7 +409,8 @@ impl Visitor for Printer<'_> {
         let value = self.term(value);
         let indices = self.terms(&access.indices().collect_vec());
         let array = self.name(access.array);
-        self.line(format!("{array}[{}] = {value}", indices.iter().join(", ")));
+        let store = format!("{array}[{}] = {value}", indices.iter().join(", "));
+        self.line(if access.is_speculative { format!("unchecked({{ {store} }})") } else { store });
     }
 
     fn check(&mut self, check: &Check) {

@@ -54,6 +54,10 @@ impl Term {
         }
     }
 
+    pub fn is_whole_number(&self) -> bool {
+        self.text.parse::<u64>().is_ok()
+    }
+
     pub fn width(&self) -> usize {
         self.text.len()
     }
@@ -98,6 +102,7 @@ impl Term {
             Primitive::Not => {
                 return Term { text: format!("not {}", first.at(Binding::Range)), binding: Binding::Not };
             }
+            Primitive::InBounds if first.is_whole_number() => (" < ", Binding::Comparison),
             Primitive::InBounds => {
                 let (above, below) = (
                     Term::apply(Primitive::Le, &[Term::atom("0"), first.clone()]),

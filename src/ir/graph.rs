@@ -136,6 +136,8 @@ pub struct Note {
     pub name: Option<Name>,
     /// A binder's loop variable.
     pub index: Option<Name>,
+    /// An access that a rule has put where no check covers it.
+    pub is_speculative: bool,
 }
 
 impl Note {
@@ -145,6 +147,7 @@ impl Note {
             site: self.site.or(other.site),
             name: self.name.or(other.name),
             index: self.index.or(other.index),
+            is_speculative: self.is_speculative || other.is_speculative,
         }
     }
 }

@@ -16,6 +16,10 @@ use crate::syntax::ast::{Annotation, Call, Function};
 /// A function that took more steps than this to lower is inlined at its first call only.
 const LARGEST_REPEATED: u64 = 600;
 
+/// A recursive function is inlined into itself to this many levels, while that has taken few steps.
+const UNROLLED_LEVELS: usize = 3;
+pub const UNROLLED_STEPS: u64 = 100;
+
 const DEEPEST_INLINING: usize = 300;
 
 #[derive(Default)]
@@ -90,10 +94,9 @@ impl Lowerer<'_> {
             .first
             .get(&Arc::as_ptr(function))
             .is_some_and(|&(first, size)| first != site && size > LARGEST_REPEATED);
-        if is_large
-            || self.body.frames.iter().any(|frame| frame.kind == kind)
-            || self.is_being_specialized(&kind)
-        {
+        let open = self.body.frames.iter().filter(|frame| frame.kind == kind).count();
+        let unrolls = (1..UNROLLED_LEVELS).contains(&open) && self.inlining.steps < self.body.unrolls_until;
+        if is_large || (!unrolls && (open > 0 || self.is_being_specialized(&kind))) {
             return self.call_specialized(function, callee, &arguments, kind);
         }
         let before = self.inlining.steps;

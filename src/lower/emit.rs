@@ -76,6 +76,8 @@ pub struct Body {
     pub branches: usize,
     pub effects: u32,
     pub failures: u32,
+    /// Until lowering has taken this many steps, a recursive call is inlined.
+    pub unrolls_until: u64,
 }
 
 impl Body {
@@ -91,6 +93,7 @@ impl Body {
             branches: 0,
             effects: 0,
             failures: 0,
+            unrolls_until: 0,
         }
     }
 }

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::calls::UNROLLED_STEPS;
 use super::emit::{Body, Val};
 use super::flow::{Flow, Stop, Way};
 use super::scope::{Binding, Env, Frame, FrameKind};
@@ -142,6 +143,7 @@ impl Lowerer<'_> {
         let types: Vec<TypeTree> =
             arguments.iter().chain([callee]).map(|value| self.type_of(value)).collect();
         let caller = std::mem::replace(&mut self.body, Body::new(Frame::top_level()));
+        self.body.unrolls_until = self.inlining.steps + UNROLLED_STEPS;
         let names = function.parameters.iter().map(|parameter| parameter.name.name.as_str()).chain(["f"]);
         let mut parameters: Vec<Val> =
             names.zip(&types).map(|(name, ty)| self.parameters(name, ty)).collect();

@@ -55,6 +55,8 @@ pub struct Facts {
     pub open: Vec<u32>,
     truths: FxHashMap<Id, Vec<(bool, Place)>>,
     by_atom: FxHashMap<Id, Vec<Inequality>>,
+    /// For an int, an older one that it is known to equal.
+    equals: FxHashMap<Id, (Id, Place)>,
     /// For each region, the keys under which it has facts.
     keys: FxHashMap<u32, Vec<Id>>,
 }
@@ -84,23 +86,31 @@ impl Facts {
         reliance.add(prover.reliance);
         let place = self.here();
         for (test, value) in truths {
+            if let (Some((Primitive::Eq, &[a, b])), true) = (terms.node(test).applies(), value) {
+                let (a, b) = (self.oldest_equal(a), self.oldest_equal(b));
+                self.equals
+                    .extend((a != b && terms.ty(a) == Ty::INT).then_some((a.max(b), (a.min(b), place))));
+            }
             self.truths.entry(test).or_default().push((value, place));
             self.keys.entry(place.serial).or_default().push(test);
         }
         learned.into_iter().for_each(|(form, premises)| self.learn(form, premises));
     }
 
+    pub fn oldest_equal(&self, mut id: Id) -> Id {
+        while let Some(&(older, _)) = self.equals.get(&id).filter(|(_, place)| self.is_open(*place)) {
+            id = older;
+        }
+        id
+    }
+
     /// Learns that an index is below its count.
     pub fn assume_round(&mut self, terms: &Terms, index: Id, count: Id, reliance: &mut Reliance) {
         let (mut prover, index) = (Prover::new(terms, self), Affine::atom(index));
         let mut bounds = vec![prover.exact(count).plus(-1, &index).map(|room| room.offset(-1))];
-        if let Some((span, step)) = prover.span(count) {
-            bounds.push(span.plus(-step, &index).map(|room| room.offset(-1)));
-        } else if let Some((Primitive::Max, &[length, zero])) = terms.node(count).applies()
-            && terms.as_int(zero) == Some(0)
-        {
-            bounds.push(prover.exact(length).plus(-1, &index).map(|room| room.offset(-1)));
-        }
+        let (span, step) = prover.positive_length(count);
+        bounds.push(span.plus(-step, &index).map(|room| room.offset(-1)));
+        bounds.dedup();
         reliance.add(prover.reliance);
         bounds.into_iter().flatten().for_each(|form| self.learn(form, SmallVec::new()));
     }
@@ -119,6 +129,8 @@ pub struct Prover<'a> {
     terms: &'a Terms,
     facts: &'a Facts,
     pub reliance: Reliance,
+    /// What is nonnegative in the case being considered.
+    supposed: Vec<Affine>,
     steps: u32,
 }
 
@@ -131,7 +143,7 @@ impl<'a> Prover<'a> {
     const FACTS_TRIED: usize = 10;
 
     pub fn new(terms: &'a Terms, facts: &'a Facts) -> Prover<'a> {
-        Prover { terms, facts, reliance: Reliance::default(), steps: Prover::STEPS }
+        Prover { terms, facts, reliance: Reliance::default(), supposed: vec![], steps: Prover::STEPS }
     }
 
     /// The value of a bool, if it can be proved.
@@ -164,9 +176,7 @@ impl<'a> Prover<'a> {
                 Some((connective, a, b)) if (connective == Primitive::And) == value => {
                     self.has_value(a, value) && self.has_value(b, value)
                 }
-                Some((_, a, b)) => {
-                    self.has_value(b, value) || self.has_value(a, value) || (value && self.implies(a, b))
-                }
+                Some((_, a, b)) => self.otherwise_has_value(a, b, value) || self.has_value(a, value),
                 None => self.compares(test, value),
             };
         self.reliance = if is_proved { self.reliance } else { before };
@@ -178,18 +188,14 @@ impl<'a> Prover<'a> {
         self.steps > 0
     }
 
-    /// Whether `b` holds wherever `a` does not.
-    fn implies(&mut self, a: Id, b: Id) -> bool {
-        let Some([given]) = self.inequalities(a, false).and_then(|forms| <[Affine; 1]>::try_from(forms).ok())
-        else {
-            return false;
-        };
-        self.inequalities(b, true).is_some_and(|goals| goals.iter().all(|goal| self.follows(goal, &given)))
-    }
-
-    fn follows(&mut self, goal: &Affine, given: &Affine) -> bool {
-        self.is_nonnegative(goal, &[])
-            || goal.plus(-1, given).is_some_and(|rest| self.is_nonnegative(&rest, &[]))
+    /// Whether `b` has a value wherever `a` has the other.
+    fn otherwise_has_value(&mut self, a: Id, b: Id, value: bool) -> bool {
+        let outer = self.supposed.len();
+        let supposed = self.inequalities(a, !value);
+        self.supposed.extend(supposed.into_iter().flatten());
+        let is_proved = self.has_value(b, value);
+        self.supposed.truncate(outer);
+        is_proved
     }
 
     /// `not`, `and` or `or`, also where a branch stands for one.
@@ -240,7 +246,8 @@ impl<'a> Prover<'a> {
         else {
             return None;
         };
-        let (a, b) = (self.exact(a), self.exact(b));
+        let is_positive = (primitive, value, self.terms.as_int(b)) == (Primitive::Le, false, Some(0));
+        let (a, b) = (if is_positive { self.positive_length(a).0 } else { self.exact(a) }, self.exact(b));
         let (above, below) = (a.plus(-1, &b)?, b.plus(-1, &a)?);
         match (primitive, value) {
             (Primitive::Lt, true) => Some(vec![below.offset(-1)]),
@@ -298,6 +305,16 @@ impl<'a> Prover<'a> {
         }
     }
 
+    /// A distance and a step, such that `k < length` for a `k >= 0` exactly if `step * k < distance`.
+    fn positive_length(&mut self, length: Id) -> (Affine, i128) {
+        match self.terms.node(length).applies() {
+            Some((Primitive::Max, &[distance, zero])) if self.terms.as_int(zero) == Some(0) => {
+                (self.exact(distance), 1)
+            }
+            _ => self.span(length).unwrap_or_else(|| (self.exact(length), 1)),
+        }
+    }
+
     /// For the length of a range with a constant step: the distance that it may cover, and the step's size.
     fn span(&mut self, length: Id) -> Option<(Affine, i128)> {
         let (primitive @ (Primitive::Steps | Primitive::StepsThrough), &[start, stop, step]) =
@@ -335,13 +352,21 @@ impl<'a> Prover<'a> {
     }
 
     fn by_facts(&mut self, goal: &Affine, atom: Id, factor: i128, eliminated: &[Id]) -> bool {
+        let helps = |given: &Affine| given.factor(atom).signum() == factor.signum();
+        let supposed: SmallVec<[Affine; 2]> =
+            self.supposed.iter().filter(|given| helps(given)).cloned().collect();
+        if supposed.iter().any(|given| self.eliminates(goal, given, atom, eliminated)) {
+            return true;
+        }
         let all = self.facts;
         let facts = all.by_atom.get(&atom).into_iter().flatten().rev().take(4 * Prover::FACTS_TRIED);
-        let useful =
-            facts.filter(|fact| all.is_open(fact.place) && (fact.form.factor(atom) > 0) == (factor > 0));
+        let useful = facts.filter(|fact| all.is_open(fact.place) && helps(&fact.form));
         useful.take(Prover::FACTS_TRIED).any(|fact| {
             let is_proved = self.eliminates(goal, &fact.form, atom, eliminated)
-                && fact.premises.iter().all(|premise| self.is_nonnegative(premise, &[atom]));
+                && fact
+                    .premises
+                    .iter()
+                    .all(|premise| self.supposed.contains(premise) || self.is_nonnegative(premise, &[atom]));
             is_proved.then(|| self.reliance.on(fact.place.depth)).is_some()
         })
     }

@@ -151,11 +151,17 @@ pub enum Expression {
 pub struct Access {
     pub array: Var,
     pub subscripts: SmallVec<[(Var, Safety); 2]>,
+    /// A rule has put it where the source might not have made it, so it may be out of bounds.
+    pub is_speculative: bool,
 }
 
 impl Access {
     pub fn new(array: Var, indices: impl IntoIterator<Item = Var>) -> Access {
-        Access { array, subscripts: indices.into_iter().map(|index| (index, Safety::Tested)).collect() }
+        Access {
+            array,
+            subscripts: indices.into_iter().map(|index| (index, Safety::Tested)).collect(),
+            is_speculative: false,
+        }
     }
 
     pub fn indices(&self) -> impl Iterator<Item = Var> {
@@ -295,10 +301,10 @@ macro_rules! operands {
                 $each(array, Use::Consume);
                 $each(element, Use::Read);
             }
-            Statement::Assign(_, Expression::Load(Access { array, subscripts })) => {
+            Statement::Assign(_, Expression::Load(Access { array, subscripts, .. })) => {
                 subscripts.$iter().map(|(index, _)| index).chain([array]).for_each(|var| $each(var, Use::Read));
             }
-            Statement::Store(Access { array, subscripts }, value) => {
+            Statement::Store(Access { array, subscripts, .. }, value) => {
                 subscripts.$iter().map(|(index, _)| index).chain([array, value]).for_each(|var| $each(var, Use::Read));
             }
             Statement::Check(Check { test, shown, .. }) => shown.$iter().chain([test]).for_each(|var| $each(var, Use::Read)),

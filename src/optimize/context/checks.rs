@@ -66,10 +66,14 @@ impl Walk<'_, '_> {
                 .map(|&arg| self.terms().substitute(arg, &[(Op::Index(round.level), index)]))
                 .collect::<Option<Vec<Id>>>()?;
             args.iter().all(|&arg| self.is_available(arg, self.depth())).then_some(())?;
-            args[0] = self.terms().apply(Primitive::Or, [is_empty, args[0]]);
+            if !matches!(self.node(args[0]).applies(), Some((Primitive::Or, &[excuse, _])) if excuse == is_empty)
+            {
+                args[0] = self.terms().apply(Primitive::Or, [is_empty, args[0]]);
+            }
             Some(Node::new(check.op, args))
         };
-        [zero, last].into_iter().take(if varies { 2 } else { 1 }).map(at_round).collect()
+        // The last round's check often implies the first's.
+        [last, zero].into_iter().take(if varies { 2 } else { 1 }).map(at_round).collect()
     }
 
     /// Whether a test depends on the round; `None` unless its end points decide it.

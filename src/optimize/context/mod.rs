@@ -19,8 +19,8 @@ use super::facts::{Facts, Place, Prover, Reliance};
 use super::rules::{Head, Match, Native, Rewrite, matches};
 use super::terms::Terms;
 use super::{Rewriter, loops};
-use crate::ir::{Function, Id, Level, Levels, Node, Op, Order, Sink};
-use crate::runtime::Scalar;
+use crate::ir::{Function, Id, Level, Levels, Node, Op, Order, Sink, Type};
+use crate::runtime::{Routine, Scalar};
 use crate::stack::deeper;
 
 pub use passes::has_sibling_maps;
@@ -180,7 +180,26 @@ impl Walk<'_, '_> {
         self.is_closed[self.facts.here().serial as usize] = true;
         self.facts.close();
         let Region { chain, .. } = self.regions.pop().expect("just pushed");
+        let chain = self.without_idle_reads(chain, value);
         self.terms().chained(&chain, value)
+    }
+
+    /// A read needs its place in the chain only ahead of a write.
+    fn without_idle_reads(&self, mut chain: Vec<(Op, Id)>, value: Id) -> Vec<(Op, Id)> {
+        let last_write = if self.may_write(value) {
+            chain.len()
+        } else {
+            chain.iter().rposition(|&(_, step)| self.may_write(step)).unwrap_or(0)
+        };
+        let mut positions = 0..;
+        chain.retain(|&(_, step)| positions.next() < Some(last_write) || !self.node(step).op.is_light());
+        chain
+    }
+
+    fn may_write(&self, id: Id) -> bool {
+        let (op, ty) = (self.node(id).op, self.rewriter.terms.info(id).ty);
+        matches!(op, Op::Set | Op::Loop(..) | Op::Call(_) | Op::Routine(Routine::Append))
+            || (op == Op::If && (ty.is_array() || ty == Type::Bundle))
     }
 
     /// Works in an enclosing region, as if those inside it were not open yet.

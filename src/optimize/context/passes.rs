@@ -26,7 +26,7 @@ const MOST_SEARCHED: usize = 500;
 const COSTLY: f64 = 8.0;
 
 pub fn has_sibling_maps(graph: &Graph) -> bool {
-    !graph.ids().filter_map(|id| key(&graph[id], |id| &graph[id])).all_unique()
+    !graph.ids().filter_map(|id| key(&graph[id], |id| &graph[id])).map(|(level, _)| level).all_unique()
 }
 
 /// What siblings have in common. A map that only fills or rearranges has no loop to share.
@@ -73,7 +73,7 @@ impl Walk<'_, '_> {
     }
 
     fn key(&self, id: Id) -> Option<(Level, Id)> {
-        key(self.node(id), |id| self.node(id))
+        key(self.node(id), |id| self.node(id)).map(|(level, count)| (level, self.facts.oldest_equal(count)))
     }
 
     fn is_barrier(&self, op: Op, step: Id) -> bool {

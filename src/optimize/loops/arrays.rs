@@ -30,6 +30,8 @@ pub fn carry_element(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundin
         indices.iter().fold(array, |row, &index| terms.add(Op::Get, [row, index]))
     };
     let (old, start) = (read(terms, phi), read(terms, array));
+    terms.egraph[start].data.note.is_speculative = true;
+    repeat.steps.push((Op::Let, start));
     repeat.starts[slot] = start;
     let element = repeat.phi(terms, slot);
     let value = terms.replace(value, repeat.level, &[(old, element)])?;

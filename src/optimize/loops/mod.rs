@@ -242,6 +242,7 @@ fn stored(
     steps: &mut Vec<(Op, Id)>,
 ) -> Id {
     let set = terms.add_like(model, Node::new(Op::Set, [&[array], indices, &[element]].concat()));
+    terms.egraph[set].data.note.is_speculative = true;
     steps.push((Op::Let, set));
     set
 }

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::plan::*;
-use crate::ir::{Function, Graph, Id, Node, Op, Type};
+use crate::ir::{Function, Graph, Id, Node, Op, Primitive, Type};
 use crate::runtime::{Routine, Scalar, SiteId, Template, Ty};
 use crate::stack::deeper;
 use scopes::{Role, ScopeId, Scopes};
@@ -48,6 +48,7 @@ struct Placer<'a> {
     checked: FxHashMap<Var, ScopeId>,
     /// Arrays that have been handed to something that may write them.
     handed_on: FxHashSet<Var>,
+    is_speculating: bool,
 }
 
 impl Placer<'_> {
@@ -164,6 +165,7 @@ impl Placer<'_> {
     fn assign_light(&mut self, ty: Ty, expression: Expression) -> Var {
         let var = self.variables.add(ty, None);
         self.scopes.place_light(var, expression, &mut self.variables);
+        self.variables[var].speculated |= self.is_speculating;
         var
     }
 
@@ -210,7 +212,10 @@ impl Placer<'_> {
     fn get(&mut self, id: Id) -> Expression {
         let ((base, indices), rank) = (self.access(id), self.graph.ty(id).rank());
         if rank == 0 {
-            return Expression::Load(Access::new(base, indices));
+            return Expression::Load(Access {
+                is_speculative: self.graph.note(id).is_speculative,
+                ..Access::new(base, indices)
+            });
         }
         let (zero, one) = (self.constant(Scalar::Int(0)), self.constant(Scalar::Int(1)));
         let extent =
@@ -225,17 +230,32 @@ impl Placer<'_> {
         let [array, ref indices @ .., element] = self.values(args)[..] else { unreachable!("verified") };
         let writable = Expression::Writable(self.take(array, statements), self.graph.note(id).site);
         let array = self.assign(self.graph.ty(id), writable, statements);
-        statements.push(Statement::Store(Access::new(array, indices.iter().copied()), element));
+        let access = Access {
+            is_speculative: self.graph.note(id).is_speculative,
+            ..Access::new(array, indices.iter().copied())
+        };
+        statements.push(Statement::Store(access, element));
         array
     }
 
     fn check(&mut self, id: Id, message: Template, site: SiteId, args: &[Id]) -> ScopeId {
-        let test = self.value(args[0]);
+        // Two jumps are quicker than one on both tests.
+        if let Some((Primitive::And, &[first, second])) = self.graph[args[0]].applies() {
+            let mut half =
+                |test: Id| deeper(|| self.check(id, message, site, &[&[test], &args[1..]].concat()));
+            let scopes = [half(first), half(second)];
+            return if scopes[0] == scopes[1] { scopes[0] } else { self.scopes.current() };
+        }
+        // A check that has an excuse, such as an empty loop, computes its values even where that holds.
+        let has_excuse = matches!(self.graph[args[0]].applies(), Some((Primitive::Or, _)));
+        let outer = std::mem::replace(&mut self.is_speculating, has_excuse);
+        let [test, ref shown @ ..] = self.values(args)[..] else { unreachable!("verified") };
+        self.is_speculating = outer;
         let is_known = self.variables[test].constant == Some(Scalar::Bool(true));
         if is_known || self.checked.get(&test).is_some_and(|&scope| self.scopes.is_open(scope)) {
             return self.scopes.current();
         }
-        let check = Check { test, message, shown: self.values(&args[1..]), site, safety: None };
+        let check = Check { test, message, shown: shown.into(), site, safety: None };
         let scope = self.scopes.place_heavy(vec![Statement::Check(check)], self.round_of(id));
         self.checked.insert(test, scope);
         scope
