@@ -64,7 +64,7 @@ pub struct Parameter {
 }
 
 /// `float[,]` has the name `float` and rank 2. Rules also write `const int`, a bare `const` (the
-/// name `any`) and `fn` (the name `fn`). Whoever uses an annotation checks its name.
+/// name `any`) and `fn` or `fn int` (their own names). Whoever uses an annotation checks its name.
 #[derive(Clone, Copy, Debug)]
 pub struct Annotation {
     pub constant: bool,

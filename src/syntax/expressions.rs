@@ -59,7 +59,9 @@ pub fn parameters<'a>() -> Grammar<'a, Vec<Parameter>> {
 
 fn annotation<'a>() -> impl Syntax<'a, Annotation> {
     let constant = just(Token::Name("const".into()));
-    let name = ident().map(|ident| ident.name).or(word("fn").to("fn".into())).labelled("a type");
+    let result =
+        ident().or_not().map(|result| result.map_or("fn".into(), |ty| format!("fn {}", ty.name).into()));
+    let name = ident().map(|ident| ident.name).or(word("fn").ignore_then(result)).labelled("a type");
     let rank = mark(",").repeated().at_most(MAX_RANK - 1).count().delimited_by(mark("["), mark("]"));
     let typed = name.then(rank.or_not()).map(|(name, commas)| (name, commas.map_or(0, |n| n as u8 + 1)));
     let constant =

@@ -12,7 +12,7 @@ use crate::lower::{
 };
 use crate::optimize::cost::own_cost;
 use crate::runtime::{Kind, Ty};
-use crate::syntax::ast::{Equation, Expr, Name, Parameter};
+use crate::syntax::ast::{Annotation, Equation, Expr, Name, Parameter};
 use crate::syntax::names::Names;
 
 /// Beyond this many, the untyped variables are tried only with one type for all.
@@ -150,7 +150,7 @@ fn typings(variables: &[Parameter], highest_rank: usize) -> Result<Vec<Typing>> 
     let candidates = |variable: &Parameter| -> Result<Vec<(Name, Variable)>> {
         let types = match variable.annotation {
             Some(annotation) if annotation.name.as_str() == "fn" => KINDS.map(Variable::Function).into(),
-            Some(annotation) if !is_untyped(variable) => vec![Variable::Value(annotated_type(&annotation)?)],
+            Some(annotation) if !is_untyped(variable) => vec![declared_type(annotation)?],
             _ => (0..=highest_rank)
                 .cartesian_product(KINDS)
                 .map(|(rank, kind)| Variable::Value(Ty::scalar(kind).with_rank(rank)))
@@ -165,6 +165,17 @@ fn typings(variables: &[Parameter], highest_rank: usize) -> Result<Vec<Typing>> 
             .collect());
     }
     Ok(choices.into_iter().multi_cartesian_product().collect())
+}
+
+/// `fn int` is a function that gives only ints.
+fn declared_type(annotation: Annotation) -> Result<Variable> {
+    let Some(result) = annotation.name.as_str().strip_prefix("fn ") else {
+        return annotated_type(&annotation).map(Variable::Value);
+    };
+    match annotated_type(&Annotation { name: result.into(), ..annotation })? {
+        ty if ty.is_array() => Err(Error::at(annotation.span, "a `fn` variable gives only scalars")),
+        ty => Ok(Variable::Function(ty.kind)),
+    }
 }
 
 /// Whether an untyped variable is an int only to be converted, so that the typing in which it is a float
