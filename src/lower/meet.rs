@@ -142,10 +142,9 @@ impl Lowerer<'_> {
                 let mut arm = |k: usize| deeper(|| self.deliver(&mut arms[k], layout, in_loop));
                 let (then, otherwise) = (arm(0)?, arm(1)?);
                 let writes = layout.groups.iter().any(|group| group.ty.leaves().any(|ty| ty.is_array()));
-                (
-                    if then == otherwise { then } else { self.graph().add(Op::If, [*test, then, otherwise]) },
-                    writes,
-                )
+                // A rule may be about this very branch.
+                let vanishes = then == otherwise && !self.is_pattern;
+                (if vanishes { then } else { self.graph().add(Op::If, [*test, then, otherwise]) }, writes)
             }
         };
         let chain = std::mem::replace(&mut self.body.chain, outer);
