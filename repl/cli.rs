@@ -1,12 +1,16 @@
 //! The command line.
 
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
-use whisk::diagnostic::{Cause, Error, Result};
+use whisk::diagnostic::{Cause, Error, Result, nearest};
 use whisk::session::{Engine, Options, Session, Stage};
+
+const USAGE: &str = "whisk [OPTIONS] [FILE [NAME=VALUE]...]
+       whisk [OPTIONS] -e CODE [NAME=VALUE]...
+       whisk [OPTIONS] COMMAND";
 
 const EXAMPLES: &str = "Examples:
   whisk                           start the REPL
@@ -17,17 +21,17 @@ const EXAMPLES: &str = "Examples:
 
 /// An optimizing compiler and REPL for numeric programs
 #[derive(Parser)]
-#[command(name = "whisk", version, after_help = EXAMPLES)]
+#[command(name = "whisk", version, override_usage = USAGE, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     /// A script to run, as `whisk run` does
     file: Option<PathBuf>,
     /// Values for the script's `param`s
-    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
-    params: Vec<(String, String)>,
+    #[arg(value_name = "NAME=VALUE")]
+    params: Vec<String>,
     /// Run CODE as a script, which prints its value
-    #[arg(short = 'e', value_name = "CODE", allow_hyphen_values = true, conflicts_with = "file")]
+    #[arg(short = 'e', value_name = "CODE", allow_hyphen_values = true)]
     code: Option<String>,
     #[command(flatten)]
     shared: Shared,
@@ -71,7 +75,7 @@ pub enum Command {
     #[command(skip)]
     Repl,
     #[command(skip)]
-    Eval(String),
+    Eval { code: String, params: Vec<(String, String)> },
 }
 
 /// The options that every command takes.
@@ -106,14 +110,40 @@ impl Cli {
         let Cli { command, file, params, code, shared } = Cli::parse();
         let command = match (command, file, code) {
             (Some(command), None, None) => command,
-            (Some(_), ..) => Cli::command()
-                .error(ErrorKind::ArgumentConflict, "give a command, a script or `-e`, but only one")
-                .exit(),
-            (None, Some(file), _) => Command::Run { file, params },
-            (None, None, code) => code.map_or(Command::Repl, Command::Eval),
+            (Some(_), ..) => refuse("give a command, a script or `-e`, but only one"),
+            (None, None, None) => Command::Repl,
+            (None, Some(file), None) => {
+                refuse_mistyped_command(&file);
+                Command::Run { file, params: overrides(params) }
+            }
+            // Beside `-e` there is no script, so what stands in its place is the first override.
+            (None, first, Some(code)) => {
+                let first = first.map(|word| word.to_string_lossy().into_owned());
+                Command::Eval { code, params: overrides(first.into_iter().chain(params)) }
+            }
         };
         (command, shared)
     }
+}
+
+fn refuse(message: &str) -> ! {
+    Cli::command().error(ErrorKind::InvalidValue, message).exit()
+}
+
+/// A word that names no file and is near the name of a command was meant as that command.
+fn refuse_mistyped_command(file: &Path) {
+    let (cli, word) = (Cli::command(), file.to_string_lossy());
+    let names = cli.get_subcommands().map(clap::Command::get_name);
+    if let Some(name) = nearest(&word, names).filter(|_| !file.exists()) {
+        refuse(&format!("there is no command or script `{word}`; did you mean `{name}`?"));
+    }
+}
+
+fn overrides(words: impl IntoIterator<Item = String>) -> Vec<(String, String)> {
+    let parse = |word: String| {
+        name_and_value(&word).unwrap_or_else(|why| refuse(&format!("`{word}` is no override: {why}")))
+    };
+    words.into_iter().map(parse).collect()
 }
 
 impl Shared {

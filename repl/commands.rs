@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use itertools::Itertools;
-use whisk::diagnostic::{Error, Result};
+use whisk::diagnostic::{Error, Result, nearest};
 use whisk::lower::built_in_names;
 use whisk::session::{Mode, Session, Stage};
 
@@ -34,19 +34,19 @@ const COMMANDS: &[Command] = &[
     Command { name: "clif", argument: "CALL", summary: "Cranelift's IR", action: Some(|s, call| say(&s.show(call, Stage::Clif)?)) },
     Command { name: "asm", argument: "CALL", summary: "the machine code", action: Some(|s, call| say(&s.show(call, Stage::Asm)?)) },
     Command { name: "time", argument: "CALL", summary: "how long it takes to compile and to run", action: Some(time) },
-    Command { name: "rules", argument: "[PATTERN | on NAME | off NAME]", summary: "list or switch rules", action: Some(rules) },
+    Command { name: "rules", argument: "[PATTERN]", summary: "list rules; `:rules off NAME` and `:rules on NAME` switch one", action: Some(rules) },
     Command { name: "quit", argument: "", summary: "leave", action: None },
 ];
 
 /// Performs a line that started with `:`.
 pub fn perform(session: &mut Session, line: &str) -> Result<Next> {
-    let (name, argument) =
-        line.split_once(char::is_whitespace).map_or((line, ""), |(name, rest)| (name, rest.trim()));
-    let Some(command) =
-        COMMANDS.iter().find(|command| command.name == name || (name == "q" && command.action.is_none()))
-    else {
+    let (name, argument) = first_word_and_rest(line);
+    let Some(command) = Command::named(name) else {
         let error = Error::new(format!("there is no command `:{name:.40}`")).with_help("`:help` lists them");
-        return Err(error.with_suggestion(name, COMMANDS.iter().map(|command| command.name)));
+        return Err(match nearest(name, COMMANDS.iter().map(|command| command.name)) {
+            Some(other) => error.with_help(format!("did you mean `:{other}`?")),
+            None => error,
+        });
     };
     if argument.is_empty() != command.argument.is_empty() && !command.argument.starts_with('[') {
         return Err(Error::new(format!("this command is written `{}`", command.usage())));
@@ -54,7 +54,22 @@ pub fn perform(session: &mut Session, line: &str) -> Result<Next> {
     command.action.map_or(Ok(Next::Quit), |action| action(session, argument).map(|()| Next::Prompt))
 }
 
+/// The code in a line that started with `:`, if its command takes any.
+pub fn code_in(line: &str) -> Option<&str> {
+    let (name, argument) = first_word_and_rest(line);
+    Command::named(name).filter(|command| command.argument == "CALL").map(|_| argument)
+}
+
+fn first_word_and_rest(line: &str) -> (&str, &str) {
+    line.split_once(char::is_whitespace).map_or((line, ""), |(word, rest)| (word, rest.trim()))
+}
+
 impl Command {
+    fn named(name: &str) -> Option<&'static Command> {
+        let name = if name == "q" { "quit" } else { name };
+        COMMANDS.iter().find(|command| command.name == name)
+    }
+
     fn usage(&self) -> String {
         format!(":{} {}", self.name, self.argument).trim_end().into()
     }
@@ -70,7 +85,7 @@ fn help(session: &mut Session, topic: &str) -> Result<()> {
             COMMANDS.iter().map(line).join("\n")
         ));
     }
-    let command = || COMMANDS.iter().find(|command| command.name == topic.trim_start_matches(':')).map(line);
+    let command = || Command::named(topic.trim_start_matches(':')).map(line);
     let unknown =
         || Error::new(format!("there is no help for `{topic:.40}`")).with_suggestion(topic, built_in_names());
     say(&session.describe(topic).or_else(command).ok_or_else(unknown)?)
@@ -85,8 +100,11 @@ fn time(session: &mut Session, call: &str) -> Result<()> {
 }
 
 fn rules(session: &mut Session, argument: &str) -> Result<()> {
-    let (switch, pattern) = match argument.split_once(' ') {
-        Some((word @ ("on" | "off"), name)) => (Some(word == "on"), name.trim()),
+    let (switch, pattern) = match first_word_and_rest(argument) {
+        (word @ ("on" | "off"), "") => {
+            return Err(Error::new(format!("this command is written `:rules {word} NAME`")));
+        }
+        (word @ ("on" | "off"), name) => (Some(word == "on"), name),
         _ => (None, argument),
     };
     let is_meant = |name: &str| if switch.is_some() { name == pattern } else { name.contains(pattern) };
@@ -102,5 +120,7 @@ fn rules(session: &mut Session, argument: &str) -> Result<()> {
         return Err(Error::new(format!("no rule or file of rules is called `{pattern:.40}`"))
             .with_suggestion(pattern, names));
     }
-    switch.map_or_else(|| say(&lines), |on| Ok(session.switch_rule(pattern, on)))
+    let Some(on) = switch else { return say(&lines) };
+    session.switch_rule(pattern, on);
+    Ok(())
 }

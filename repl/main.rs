@@ -2,40 +2,45 @@
 
 mod cli;
 mod commands;
+mod interrupts;
 mod prompt;
 mod report;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use cli::{Cli, Command, Shared};
 use report::Reporter;
-use whisk::diagnostic::{Cause, Error, Result};
+use whisk::diagnostic::{Error, Result};
 use whisk::session::{Mode, Session, Timing, read_source};
-
-const INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
     let (command, shared) = Cli::read();
     let reporter = Reporter::new(shared.color);
-    if let Command::Check { files } = &command {
-        let statuses = files
-            .iter()
-            .map(|file| with_session(&shared, &reporter, true, |session| session.check_file(file)));
-        return statuses.max().unwrap_or(0).into();
-    }
-    let (is_silent, mut has_failed) =
-        (matches!(command, Command::Show { .. } | Command::Bench { .. }), false);
-    let status = with_session(&shared, &reporter, is_silent, |session| {
-        watch_for_interrupts(session);
-        match &command {
-            Command::Repl => prompt::run(session, &reporter).map(|succeeded| has_failed = !succeeded),
-            other => perform(session, other, &shared),
+    let status = match &command {
+        Command::Check { files } => {
+            let check = |file: &PathBuf| with_session(&shared, &reporter, true, |s| check_script(s, file));
+            files.iter().map(check).max().unwrap_or(0)
         }
-    });
-    status.max(has_failed.into()).into()
+        Command::Repl => {
+            let mut status = 0;
+            let outcome = with_session(&shared, &reporter, false, |session| {
+                interrupts::watch(session.interrupter());
+                prompt::run(session, &reporter).map(|worst| status = worst)
+            });
+            outcome.max(status)
+        }
+        _ => {
+            let is_silent = matches!(command, Command::Show { .. } | Command::Bench { .. });
+            with_session(&shared, &reporter, is_silent, |session| {
+                interrupts::watch(session.interrupter());
+                perform(session, &command, &shared)
+            })
+        }
+    };
+    status.into()
 }
 
 /// Works in a session with the options of the command line, and returns the exit status.
@@ -64,7 +69,10 @@ fn perform(session: &mut Session, command: &Command, shared: &Shared) -> Result<
             params.iter().for_each(|(name, value)| session.override_param(name, value));
             run_script(session, file, Mode::Batch)?;
         }
-        Command::Eval(code) => session.run_text("<code>", code, Mode::Batch)?,
+        Command::Eval { code, params } => {
+            params.iter().for_each(|(name, value)| session.override_param(name, value));
+            session.run_text("<code>", code, Mode::Batch)?;
+        }
         Command::Show { file, call, stage, json } => {
             run_script(session, file, Mode::Keep)?;
             say(&if *json { session.report(call)?.to_string() } else { session.show(call, *stage)? })?;
@@ -79,35 +87,41 @@ fn perform(session: &mut Session, command: &Command, shared: &Shared) -> Result<
 }
 
 fn run_script(session: &mut Session, file: &Path, mode: Mode) -> Result<()> {
-    if file != Path::new("-") {
-        return session.run_file(file, mode);
+    match file == Path::new("-") {
+        true => session.run_text("<stdin>", &standard_input()?, mode),
+        false => session.run_file(file, mode),
     }
-    let text = read_source(io::stdin())
-        .map_err(|why| Error::new(format!("cannot read the standard input: {why}")))?;
-    session.run_text("<stdin>", &text, mode)
+}
+
+fn check_script(session: &mut Session, file: &Path) -> Result<()> {
+    match file == Path::new("-") {
+        true => session.check_text("<stdin>", &standard_input()?),
+        false => session.check_file(file),
+    }
+}
+
+fn standard_input() -> Result<String> {
+    interrupts::while_reading(|| read_source(io::stdin()))
+        .map_err(|why| Error::new(format!("cannot read the standard input: {why}")))
 }
 
 fn timing(Timing { compile, least, median, runs }: Timing, as_json: bool) -> String {
-    let milliseconds = |time: Duration| time.as_secs_f64() * 1e3;
-    match as_json {
-        true => serde_json::json!({ "compile_ms": milliseconds(compile), "min_ms": milliseconds(least), "median_ms": milliseconds(median), "runs": runs }).to_string(),
-        false => format!("compiled in {compile:.2?}; least {least:.2?} and median {median:.2?} of {runs} runs"),
+    if !as_json {
+        return format!(
+            "compiled in {compile:.2?}; least {least:.2?} and median {median:.2?} of {runs} runs"
+        );
     }
+    let milliseconds = |time: Duration| time.as_nanos() as f64 / 1e6;
+    let object = serde_json::json!({
+        "compile_ms": milliseconds(compile),
+        "min_ms": milliseconds(least),
+        "median_ms": milliseconds(median),
+        "runs": runs,
+    });
+    object.to_string()
 }
 
 /// Writes a result, without the panic of `println!` when nobody reads it.
 fn say(text: &str) -> Result<()> {
-    writeln!(io::stdout(), "{}", text.trim_end())
-        .map_err(|why| Error::of(Cause::ClosedOutput, why.to_string()))
-}
-
-/// The first Ctrl-C asks the program to stop. A second one, before it has, ends the process.
-fn watch_for_interrupts(session: &Session) {
-    let interrupter = session.interrupter();
-    // Without a handler Ctrl-C ends the process, which is no reason to refuse to run.
-    _ = ctrlc::set_handler(move || {
-        if interrupter.interrupt() {
-            std::process::exit(INTERRUPTED.into());
-        }
-    });
+    writeln!(io::stdout(), "{}", text.trim_end()).map_err(|why| Error::of_output(&why))
 }

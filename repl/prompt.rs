@@ -1,33 +1,34 @@
 //! The REPL's loop, on a terminal or a pipe.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
+use std::mem::take;
 
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Editor, Helper, completion, highlight, hint};
-use whisk::diagnostic::{Error, Result};
+use whisk::diagnostic::{Cause, Error, Result};
 use whisk::session::{Mode, Session};
 use whisk::syntax::is_unfinished;
 
 use crate::commands::{self, Next};
+use crate::interrupts;
 use crate::report::Reporter;
 
-/// Returns false if the input was piped and some of it failed.
-pub fn run(session: &mut Session, reporter: &Reporter) -> Result<bool> {
-    let mut repl = Repl { session, reporter, inputs: 0, has_failed: false };
-    if io::stdin().is_terminal() {
-        repl.converse().map(|()| true)
-    } else {
-        repl.read_piped().map(|()| !repl.has_failed)
-    }
+/// Returns the exit status, which tells of failures only if the input was piped.
+pub fn run(session: &mut Session, reporter: &Reporter) -> Result<u8> {
+    let is_piped = !io::stdin().is_terminal();
+    let mut repl = Repl { session, reporter, is_piped, inputs: 0, status: 0 };
+    if is_piped { repl.read_piped().map(|()| repl.status) } else { repl.converse().map(|()| 0) }
 }
 
 struct Repl<'a> {
     session: &'a mut Session,
     reporter: &'a Reporter,
+    is_piped: bool,
     inputs: usize,
-    has_failed: bool,
+    /// The worst so far.
+    status: u8,
 }
 
 impl Repl<'_> {
@@ -54,22 +55,15 @@ impl Repl<'_> {
         }
     }
 
-    /// A block's `else` may start the next line, so a statement that ends in `}` waits for that line.
     fn read_piped(&mut self) -> Result<()> {
         let mut input = String::new();
-        for line in io::stdin().lines() {
-            let line = line.map_err(unreadable)?;
-            let continues =
-                line.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| !word.is_empty())
-                    == Some("else");
-            if is_complete(&input) && !continues && self.respond(&std::mem::take(&mut input)) == Next::Quit {
+        while let Some(line) = piped_line()? {
+            let is_else = line.trim_start().starts_with("else") && words(&line).next() == Some("else");
+            if is_complete(&input) && !is_else && self.respond(&take(&mut input)) == Next::Quit {
                 return Ok(());
             }
             input += &line;
-            input.push('\n');
-            if is_complete(&input)
-                && !input.contains("if")
-                && self.respond(&std::mem::take(&mut input)) == Next::Quit
+            if is_complete(&input) && !may_take_else(&input) && self.respond(&take(&mut input)) == Next::Quit
             {
                 return Ok(());
             }
@@ -89,17 +83,46 @@ impl Repl<'_> {
                     .map(|()| Next::Prompt)
             }
         };
-        let is_over = outcome.as_ref().map_or_else(
-            |error| error.cause == whisk::diagnostic::Cause::ClosedOutput,
-            |next| *next == Next::Quit,
-        );
-        self.has_failed |= self.reporter.conclude(self.session, outcome.map(drop)) != 0;
-        if is_over { Next::Quit } else { Next::Prompt }
+        let next = match &outcome {
+            Ok(next) => *next,
+            Err(error) => self.after(error),
+        };
+        self.status = self.status.max(self.reporter.conclude(self.session, outcome.map(drop)));
+        next
+    }
+
+    fn after(&self, error: &Error) -> Next {
+        match error.cause {
+            Cause::ClosedOutput => Next::Quit,
+            Cause::Interrupted if self.is_piped => Next::Quit,
+            Cause::Interrupted => {
+                // The terminal has echoed `^C` where the message would start.
+                _ = writeln!(io::stderr());
+                Next::Prompt
+            }
+            _ => Next::Prompt,
+        }
     }
 }
 
+fn piped_line() -> Result<Option<String>> {
+    let mut line = String::new();
+    let length = interrupts::while_reading(|| io::stdin().read_line(&mut line)).map_err(unreadable)?;
+    Ok((length > 0).then_some(line))
+}
+
 fn is_complete(input: &str) -> bool {
-    input.trim_start().starts_with(':') || !is_unfinished(input)
+    let code = input.trim_start().strip_prefix(':').map_or(Some(input), commands::code_in);
+    !code.is_some_and(is_unfinished)
+}
+
+/// An `else` may start the next line, so on a pipe such a statement waits for that line.
+fn may_take_else(input: &str) -> bool {
+    words(input).any(|word| word == "if") && input.contains('}')
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Error {

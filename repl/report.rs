@@ -1,8 +1,9 @@
 //! Errors and warnings on the terminal, through ariadne.
 
+use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 
-use ariadne::{Color, Config, IndexType, Label, Report, ReportKind};
+use ariadne::{Color, Config, Fmt, IndexType, Label, Report, ReportKind};
 use clap::ColorChoice;
 use whisk::diagnostic::{Cause, Error, Result, Sources, Span};
 use whisk::session::Session;
@@ -24,7 +25,7 @@ impl Reporter {
     /// Reports a session's warnings and an outcome, and returns the exit status for it.
     pub fn conclude(&self, session: &mut Session, outcome: Result<()>) -> u8 {
         for warning in session.take_warnings() {
-            self.write(ReportKind::Custom("warning", Color::Yellow), &warning, session.sources());
+            self.write("warning:", Color::Yellow, &warning, session.sources());
         }
         outcome.map_or_else(|error| self.fail(&error, session.sources()), |()| 0)
     }
@@ -40,26 +41,20 @@ impl Reporter {
         }
         match error.cause {
             Cause::Usage => 2,
-            Cause::Interrupted => crate::INTERRUPTED,
+            Cause::Interrupted => crate::interrupts::STATUS,
             _ => 1,
         }
     }
 
     fn error(&self, error: &Error, sources: &Sources) {
-        self.write(ReportKind::Custom("error", Color::Red), error, sources);
+        self.write("error:", Color::Red, error, sources);
     }
 
-    fn write(&self, kind: ReportKind, error: &Error, sources: &Sources) {
-        let mut text = vec![];
-        let span = error.span.filter(|span| !span.is_built_in());
-        let quotation = span.filter(|&span| is_quotable(span, sources));
-        if quotation.is_none_or(|span| self.quote(kind, error, span, sources, &mut text).is_err()) {
-            text = format!("{kind}: {}\n", error.message).into_bytes();
-            text.extend(
-                span.map(|span| format!("  at {}: {}\n", place(span, sources), excerpt(span, sources)))
-                    .unwrap_or_default()
-                    .bytes(),
-            );
+    fn write(&self, heading: &str, color: Color, error: &Error, sources: &Sources) {
+        let mut text = format!("{} {}\n", heading.fg(self.color.then_some(color)), error.message);
+        if let Some(span) = error.span.filter(|span| !span.is_built_in()) {
+            let brief = || format!("  at {}: {}\n", place(span, sources), excerpt(span, sources));
+            text += &self.quotation(error, span, sources).unwrap_or_else(brief);
         }
         for caller in &error.callers {
             _ = writeln!(
@@ -72,23 +67,19 @@ impl Reporter {
         }
         error.help.iter().for_each(|help| _ = writeln!(text, "help: {help}"));
         // There is nowhere left to report a failure to write to the standard error.
-        _ = io::stderr().write_all(&text);
+        _ = io::stderr().write_all(text.as_bytes());
     }
 
-    fn quote(
-        &self,
-        kind: ReportKind,
-        error: &Error,
-        span: Span,
-        sources: &Sources,
-        out: &mut Vec<u8>,
-    ) -> io::Result<()> {
+    /// The lines at fault, without ariadne's heading, which it colours even when told not to.
+    fn quotation(&self, error: &Error, span: Span, sources: &Sources) -> Option<String> {
+        if !is_quotable(span, sources) {
+            return None;
+        }
         let located = |span: Span| (sources.get(span.source).name.clone(), first_line(span, sources).range());
         let others = || error.labels.iter().filter(|label| is_quotable(label.span, sources));
         let is_labelled = others().any(|label| label.span == span);
-        let report = Report::build(kind, located(span))
+        let report = Report::build(ReportKind::Error, located(span))
             .with_config(Config::default().with_color(self.color).with_index_type(IndexType::Byte))
-            .with_message(&error.message)
             .with_labels(
                 (!is_labelled).then(|| Label::new(located(span)).with_color(Color::Red).with_message("here")),
             )
@@ -96,9 +87,10 @@ impl Reporter {
                 Label::new(located(label.span)).with_color(Color::Blue).with_message(&label.text)
             }));
         let quoted = others().map(|label| label.span).chain([span]).map(|span| sources.get(span.source));
-        report
-            .finish()
-            .write(ariadne::sources(quoted.map(|source| (source.name.clone(), source.text.as_str()))), out)
+        let texts = ariadne::sources(quoted.map(|source| (source.name.clone(), source.text.as_str())));
+        let mut text = vec![];
+        report.finish().write(texts, &mut text).ok()?;
+        Some(String::from_utf8_lossy(&text).split_once('\n')?.1.into())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Source texts, places in them, and errors as data. Rendering belongs to the terminal front.
 
-use std::fmt;
+use std::{fmt, io};
 
 /// One source text of a session.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -119,6 +119,13 @@ impl Error {
         }))
     }
 
+    /// A failure to write results, which is no fault if their reader has merely left.
+    pub fn of_output(why: &io::Error) -> Error {
+        let is_closed = why.kind() == io::ErrorKind::BrokenPipe;
+        let cause = if is_closed { Cause::ClosedOutput } else { Cause::Program };
+        Error::of(cause, format!("cannot write the output: {why}"))
+    }
+
     pub fn at(span: Span, message: impl Into<String>) -> Error {
         Error::new(message).or_at(span)
     }
@@ -141,12 +148,17 @@ impl Error {
 
     /// Suggests the candidate that is nearest to a mistyped `name`, if one is near.
     pub fn with_suggestion<'a>(self, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Error {
-        let near = candidates.into_iter().map(|other| (strsim::damerau_levenshtein(name, other), other));
-        match near.filter(|(distance, _)| *distance <= name.chars().count() / 3).min() {
-            Some((_, other)) => self.with_help(format!("did you mean `{other}`?")),
+        match nearest(name, candidates) {
+            Some(other) => self.with_help(format!("did you mean `{other}`?")),
             None => self,
         }
     }
+}
+
+/// The candidate that a mistyped `name` is nearest to, if one is near.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let near = candidates.into_iter().map(|other| (strsim::damerau_levenshtein(name, other), other));
+    near.filter(|(distance, _)| *distance <= name.chars().count() / 3).min().map(|(_, other)| other)
 }
 
 impl std::ops::Deref for Error {

@@ -15,6 +15,7 @@ use crate::syntax::names::Names;
 type Visit<'a> = &'a mut dyn FnMut(&mut Session, &Item, &Path) -> Result<()>;
 
 impl Session {
+    /// Checks a script and those that it imports, or a file of rules if its name ends in `.rules`.
     pub fn check_file(&mut self, path: &Path) -> Result<()> {
         self.enter(|session| {
             if is_rule_file(path) {
@@ -22,6 +23,14 @@ impl Session {
             }
             let items = session.parse_file(path)?;
             session.check(&items, path)
+        })
+    }
+
+    /// Checks a script that messages call `name`. It imports from the working directory.
+    pub fn check_text(&mut self, name: &str, text: &str) -> Result<()> {
+        self.enter(|session| {
+            let items = session.parse(name, text)?;
+            session.check(&items, Path::new(""))
         })
     }
 

@@ -1,0 +1,28 @@
+//! What Ctrl-C does.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use whisk::runtime::Interrupter;
+
+/// The exit status after Ctrl-C.
+pub const STATUS: u8 = 130;
+
+static IS_READING: AtomicBool = AtomicBool::new(false);
+
+/// The first Ctrl-C asks the program to stop. A second one, before it has, ends the process.
+pub fn watch(interrupter: Interrupter) {
+    // Without a handler Ctrl-C ends the process, which is no reason to refuse to run.
+    _ = ctrlc::set_handler(move || {
+        if interrupter.interrupt() || IS_READING.load(Ordering::SeqCst) {
+            std::process::exit(STATUS.into());
+        }
+    });
+}
+
+/// Waits for input. Nothing polls meanwhile and no output is pending, so Ctrl-C ends the process at once.
+pub fn while_reading<T>(read: impl FnOnce() -> T) -> T {
+    IS_READING.store(true, Ordering::SeqCst);
+    let input = read();
+    IS_READING.store(false, Ordering::SeqCst);
+    input
+}
