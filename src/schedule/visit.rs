@@ -1,4 +1,4 @@
-//! Walking a plan.
+//! Walking a plan. `examples/loop_depth.rs` is a whole analysis written this way.
 
 use super::plan::*;
 use crate::ir::Order;
@@ -19,14 +19,19 @@ pub trait Visitor {
         statements.iter().for_each(|statement| walk_statement(self, statement));
     }
 
+    /// A variable gets its one value.
     fn assignment(&mut self, var: Var, expression: &Expression) {}
 
+    /// An element of an array is written in place.
     fn store(&mut self, access: &Access, value: Var) {}
 
+    /// A test that stops the program with a message if it fails.
     fn check(&mut self, check: &Check) {}
 
+    /// A reference to an array is given up.
     fn release(&mut self, array: Var) {}
 
+    /// An `if`. By default this visits both arms.
     fn branch(&mut self, branch: &If) {
         branch.arms.iter().for_each(|arm| self.block(arm));
     }
@@ -56,8 +61,10 @@ pub trait Visitor {
         self.block(&repeat.body);
     }
 
+    /// The end of a loop, with its results.
     fn break_with(&mut self, results: &[Var]) {}
 
+    /// The end of a round, with the values for the next and then one for each fold.
     fn continue_with(&mut self, nexts: &[Var]) {}
 
     /// The end of an arm that has a value, or of the procedure.
@@ -70,6 +77,7 @@ pub trait Visitor {
     fn library_call(&mut self, call: &Call) {}
 }
 
+/// Visits a block's statements, then its exit.
 pub fn walk_block<V: Visitor + ?Sized>(visitor: &mut V, block: &Block) {
     deeper(|| visitor.sequence(&block.statements));
     match block.exit {
@@ -80,6 +88,7 @@ pub fn walk_block<V: Visitor + ?Sized>(visitor: &mut V, block: &Block) {
     }
 }
 
+/// Calls the visitor's method for this kind of statement.
 pub fn walk_statement<V: Visitor + ?Sized>(visitor: &mut V, statement: &Statement) {
     match statement {
         Statement::Assign(var, expression) => visitor.assignment(*var, expression),
@@ -93,6 +102,7 @@ pub fn walk_statement<V: Visitor + ?Sized>(visitor: &mut V, statement: &Statemen
     }
 }
 
+/// Calls the visitor's method for this kind of loop.
 pub fn walk_loop<V: Visitor + ?Sized>(visitor: &mut V, repeat: &Loop) {
     match repeat.order {
         _ if repeat.is_endless => visitor.while_loop(repeat),
