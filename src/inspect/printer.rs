@@ -285,16 +285,16 @@ impl<'a> Printer<'a> {
             }
             Routine::SameText => Term::apply(Primitive::Eq, &self.terms(arguments)),
             Routine::Product => {
-                let (operands, is_matrix) =
-                    (self.terms(arguments), |&var: &Var| self.variables[var].ty.rank == 2);
-                self.remarks.push(
-                    if arguments[..2].iter().all(is_matrix) { "library: gemm" } else { "library: gemv" }
-                        .into(),
-                );
-                let product = Term::infix(&operands[0], " @ ", &operands[1], Binding::Product);
-                operands
-                    .get(2)
-                    .map_or(product.clone(), |scale| Term::apply(Primitive::Mul, &[scale.clone(), product]))
+                let ranks: Vec<u8> = arguments.iter().map(|&var| self.variables[var].ty.rank).collect();
+                self.remarks.push(if ranks.contains(&1) { "library: gemv" } else { "library: gemm" }.into());
+                let operands = self.terms(arguments);
+                let (arrays, scale) = operands.split_at(ranks.partition_point(|&rank| rank > 0));
+                let product = arrays[1..].iter().fold(arrays[0].clone(), |left, right| {
+                    Term::infix(&left, " @ ", right, Binding::Product)
+                });
+                scale
+                    .iter()
+                    .fold(product, |product, scale| Term::apply(Primitive::Mul, &[scale.clone(), product]))
             }
             _ => {
                 self.remarks.extend(

@@ -38,7 +38,9 @@ pub enum Weight {
     Light,
     /// Takes time or memory.
     Heavy,
-    /// Fails, or never ends.
+    /// It has a written loop, which may never end.
+    Looping,
+    /// Fails.
     Partial,
     Effect,
 }
@@ -71,7 +73,8 @@ impl Info {
 fn own_weight(op: Op) -> Weight {
     match op {
         Op::Moment(_) => Weight::Effect,
-        Op::Check(..) | Op::Call(_) | Op::Loop(..) => Weight::Partial,
+        Op::Check(..) | Op::Call(_) => Weight::Partial,
+        Op::Loop(..) => Weight::Looping,
         Op::Routine(routine) if routine.may_fail() => Weight::Partial,
         Op::Map(..) | Op::Set | Op::Pack | Op::Routine(_) => Weight::Heavy,
         _ => Weight::Light,

@@ -2,12 +2,13 @@
 
 use super::builtins::Named;
 use super::emit::{Operand, Shape, Val};
+use super::expr::shape_holes;
 use super::flow::Flow;
 use super::reductions::{Finish, Reduction};
 use super::{Lowerer, Tree};
 use crate::diagnostic::Error;
 use crate::ir::{Id, Op, Primitive};
-use crate::runtime::{MAX_RANK, Routine, Template, Ty};
+use crate::runtime::{MAX_RANK, Routine, Scalar, Template, Ty};
 
 impl Lowerer<'_> {
     pub(super) fn library(&mut self, routine: Routine, arguments: &[Val]) -> Flow<Val> {
@@ -111,8 +112,25 @@ impl Lowerer<'_> {
         if !(1..=MAX_RANK).contains(&shape.len()) {
             return self.refuse(format!("an array has 1 to {} axes, not {}", MAX_RANK, shape.len()));
         }
+        self.same_size(&array.shape, &shape);
         Ok(Operand::new(self.routine(Routine::Reshape, [array.id].into_iter().chain(shape.clone())), &shape)
             .into())
+    }
+
+    /// The product of the new extents might wrap round to the right size, which that of floats cannot.
+    fn same_size(&mut self, old: &[Id], new: &[Id]) {
+        let mut product =
+            |ids: &[Id]| ids[1..].iter().fold(ids[0], |a, &b| self.derive(Primitive::Mul, &[a, b]));
+        let sizes = [product(old), product(new)];
+        let floats: Vec<Id> = new.iter().map(|&extent| self.derive(Primitive::ToFloat, &[extent])).collect();
+        let estimate = floats[1..].iter().fold(floats[0], |a, &b| self.derive(Primitive::Mul, &[a, b]));
+        let limit = self.graph().add(Op::Const(Scalar::Float(2f64.powi(62))), []);
+        let tests = [self.derive(Primitive::Eq, &sizes), self.derive(Primitive::Lt, &[estimate, limit])];
+        let (test, message) = (
+            self.derive(Primitive::And, &tests),
+            format!("{{}} elements cannot take the shape {}", shape_holes(new)),
+        );
+        self.check(test, Template::new(&message), &[&sizes[..1], new].concat());
     }
 
     pub(super) fn transpose(&mut self, array: &Val) -> Flow<Val> {

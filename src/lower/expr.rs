@@ -1,7 +1,5 @@
 //! Dispatch over the kinds of expression, and those that merely build a value.
 
-use itertools::Itertools;
-
 use super::emit::{Operand, Shape, Val};
 use super::flow::{Flow, Usage, Way};
 use super::{Lowerer, Tree};
@@ -234,14 +232,7 @@ impl Lowerer<'_> {
         let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
         let mut shape = Shape::from(long);
         for (extent, &other) in shape.iter_mut().rev().zip(short.iter().rev()).filter(|(a, b)| a != b) {
-            let holes = |shape: &[Id]| {
-                format!(
-                    "({}{})",
-                    shape.iter().map(|_| "{}").join(", "),
-                    if shape.len() == 1 { "," } else { "" }
-                )
-            };
-            let message = Template::new(&format!("{complaint} {} and {}", holes(a), holes(b)));
+            let message = Template::new(&format!("{complaint} {} and {}", shape_holes(a), shape_holes(b)));
             let test = self.derive(Primitive::Eq, &[*extent, other]);
             self.check(test, message, &[a, b].concat());
             *extent = other.min(*extent);
@@ -287,4 +278,9 @@ impl Lowerer<'_> {
         };
         if is_length || self.is_pattern { count } else { self.derive(Primitive::Max, &[count, zero]) }
     }
+}
+
+/// A shape in a message, with a hole for each extent.
+pub(super) fn shape_holes(shape: &[Id]) -> String {
+    crate::runtime::Array::shape_text(&vec!["{}"; shape.len()])
 }

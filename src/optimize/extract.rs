@@ -13,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use super::cost::cost;
 use super::egraph::EGraph;
-use crate::ir::{Graph, Id, Info, Node, Op};
+use crate::ir::{Graph, Id, Info, Node, Op, Weight};
 use crate::stack::deeper;
 
 /// Of equal forms the one that was written wins.
@@ -41,11 +41,9 @@ struct Candidate {
     waiting: usize,
 }
 
-impl Candidate {
-    /// The operands that it pays for, which a step that is kept only if others need it is not.
-    fn needs(&self) -> impl Iterator<Item = usize> {
-        self.node.args.iter().skip((self.node.op == Op::Let).into()).map(|&arg| arg.into())
-    }
+/// The operands that a node pays for, which a step that is kept only if others need it is not.
+fn needs(node: &Node) -> impl Iterator<Item = usize> {
+    node.args.iter().skip((node.op == Op::Let).into()).map(|&arg| arg.into())
 }
 
 #[derive(Clone, Default)]
@@ -58,6 +56,8 @@ struct Class {
     fanout: u32,
     choice: Option<usize>,
     flow: f64,
+    /// The greatest flow in its term. Unlike the flow, that never falls on the way up.
+    peak: f64,
     references: i32,
 }
 
@@ -75,11 +75,8 @@ impl<'a> Extractor<'a> {
         let canonical = |node: &Node| node.clone().map_children(|arg| egraph.find(arg));
         let written: FxHashSet<Node> = egraph.nodes()[..written].iter().map(canonical).collect();
         let (mut candidates, mut classes) = (vec![], vec![Class::default(); egraph.nodes().len()]);
-        written.iter().flat_map(|node| &node.args).for_each(|&arg| classes[usize::from(arg)].fanout += 1);
+        written.iter().flat_map(needs).for_each(|class| classes[class].fanout += 1);
         let info = |id: Id| egraph[id].data.info;
-        let live_slots = |bundle: Id| {
-            egraph.id_to_node(bundle).args.iter().filter(|&&slot| info(slot).ty.value().is_some()).count()
-        };
         for class in egraph.classes() {
             // A member such as `i * 0` may mention a loop that is not there, or fail where the class cannot.
             let members = class
@@ -89,11 +86,13 @@ impl<'a> Extractor<'a> {
                 .map(|node| (node, Info::of(node, info)));
             let members: smallvec::SmallVec<[_; 4]> =
                 members.filter(|(_, own)| own.free == class.data.info.free).collect();
-            let lightest = members.iter().map(|(_, own)| own.weight).min();
-            for (node, own) in members.into_iter().filter(|(_, own)| Some(own.weight) == lightest) {
+            // A map and the loops that it was exchanged for are equally safe.
+            let risk = |own: &Info| if own.weight == Weight::Looping { Weight::Heavy } else { own.weight };
+            let lightest = members.iter().map(|(_, own)| risk(own)).min();
+            for (node, own) in members.into_iter().filter(|(_, own)| Some(risk(own)) == lightest) {
                 node.args.iter().for_each(|&arg| classes[usize::from(arg)].users.push(candidates.len()));
                 classes[usize::from(class.id)].unready += 1;
-                let cost = cost(node, own, info, live_slots)
+                let cost = cost(node, own, info, |id| egraph.id_to_node(id))
                     * if written.contains(node) { 1.0 } else { 1.0 + NOVELTY };
                 candidates.push(Candidate {
                     node: node.clone(),
@@ -108,8 +107,14 @@ impl<'a> Extractor<'a> {
 
     fn flow(&self, candidate: usize) -> f64 {
         let share = |class: usize| self.classes[class].flow / f64::from(self.classes[class].fanout.max(1));
-        (self.candidates[candidate].cost + self.candidates[candidate].needs().map(share).sum::<f64>())
+        (self.candidates[candidate].cost + needs(&self.candidates[candidate].node).map(share).sum::<f64>())
             .min(f64::MAX / 1e9)
+    }
+
+    fn peak(&self, candidate: usize) -> f64 {
+        let operands =
+            self.candidates[candidate].node.args.iter().map(|&arg| self.classes[usize::from(arg)].peak);
+        operands.fold(self.flow(candidate), f64::max)
     }
 
     /// A class waits until all its candidates are ready. Where a cycle prevents that, the class with the
@@ -120,7 +125,7 @@ impl<'a> Extractor<'a> {
         let (mut complete, mut partial, mut order) = (vec![], BinaryHeap::new(), vec![]);
         loop {
             for candidate in arrived.drain(..) {
-                let (flow, id) = (self.flow(candidate), self.candidates[candidate].class);
+                let (peak, id) = (self.peak(candidate), self.candidates[candidate].class);
                 let class = &mut self.classes[id];
                 if class.choice.is_none() {
                     class.ready.push(candidate);
@@ -128,7 +133,7 @@ impl<'a> Extractor<'a> {
                     if class.unready == 0 {
                         complete.push(id)
                     } else {
-                        partial.push(Reverse((OrderedFloat(flow), id)))
+                        partial.push(Reverse((OrderedFloat(peak), id)))
                     }
                 }
             }
@@ -141,6 +146,7 @@ impl<'a> Extractor<'a> {
                 .map(|&candidate| (OrderedFloat(self.flow(candidate)), candidate));
             let (flow, choice) = flows.min().expect("one is ready");
             (self.classes[id].flow, self.classes[id].choice) = (flow.0, Some(choice));
+            self.classes[id].peak = self.peak(choice);
             order.push(id);
             for user in std::mem::take(&mut self.classes[id].users) {
                 self.candidates[user].waiting -= 1;
@@ -158,7 +164,7 @@ impl<'a> Extractor<'a> {
             if class.references == change.max(0) {
                 let chosen = &self.candidates[class.choice.expect("an operand of a choice has one")];
                 total += chosen.cost;
-                pending.extend(chosen.needs());
+                pending.extend(needs(&chosen.node));
             }
         }
         total
@@ -168,9 +174,9 @@ impl<'a> Extractor<'a> {
     fn switch(&mut self, class: usize, to: usize) -> f64 {
         let from = self.classes[class].choice.replace(to).expect("it has a choice");
         let mut total = |candidate: usize, change: i32| {
-            let needs: smallvec::SmallVec<[usize; 4]> = self.candidates[candidate].needs().collect();
+            let operands: smallvec::SmallVec<[usize; 4]> = needs(&self.candidates[candidate].node).collect();
             self.candidates[candidate].cost
-                + needs.into_iter().map(|operand| self.count(operand, change)).sum::<f64>()
+                + operands.into_iter().map(|operand| self.count(operand, change)).sum::<f64>()
         };
         total(to, 1) - total(from, -1)
     }

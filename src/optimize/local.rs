@@ -6,7 +6,7 @@ use super::Rewriter;
 use super::rules::Native;
 use super::terms::Terms;
 use crate::interpret::Interpreter;
-use crate::ir::{Id, Node, Op, Primitive, Type};
+use crate::ir::{Id, Node, Op, Primitive, Type, Weight};
 use crate::runtime::{Scalar, Ty, Value};
 
 /// A call that takes more steps is left to run time.
@@ -94,9 +94,12 @@ fn commuted(terms: &Terms, node: &Node) -> Option<Id> {
     terms.egraph.lookup(Node::new(node.op, node.args.iter().rev().copied()))
 }
 
+/// A chain or a branch that holds an effect is more than its value.
 fn decided_by_range(terms: &mut Terms, class: Id) -> Option<Id> {
-    let data = &terms.egraph[class].data;
-    let scalar = data.range.only(data.info.ty.value()?.kind).filter(|_| data.constant.is_none())?;
+    let egg::EClass { data, nodes, .. } = &terms.egraph[class];
+    let holds_effect = || data.info.weight == Weight::Effect && nodes.iter().any(|node| !node.op.is_light());
+    let scalar =
+        data.range.only(data.info.ty.value()?.kind).filter(|_| data.constant.is_none() && !holds_effect())?;
     Some(terms.constant(scalar))
 }
 

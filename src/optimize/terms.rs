@@ -7,7 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::egraph::{self, EGraph};
 use crate::ir::affine::Affine;
-use crate::ir::{Graph, Id, Info, Level, Levels, Node, Note, Op, Primitive, Sink, Slot, Type, Weight, ends};
+use crate::ir::{
+    Graph, Id, Info, Level, Levels, Node, Note, Op, Primitive, Sink, Sinks, Slot, Type, Weight, ends,
+};
 use crate::runtime::{Routine, Scalar, Ty};
 use crate::stack::deeper;
 
@@ -148,7 +150,33 @@ impl Terms {
     /// A map with one sink and a scalar body.
     pub fn map(&mut self, level: Level, sink: Sink, count: Id, body: Id) -> Id {
         let rows = self.add(Op::Bundle, []);
-        self.add(Op::Map(level, crate::ir::Sinks::new(&[sink])), [count, body, rows])
+        self.add(Op::Map(level, Sinks::new(&[sink])), [count, body, rows])
+    }
+
+    /// Maps from level `first` on, one for each extent, with what is noted about `model`.
+    pub fn nest(&mut self, model: Id, first: Level, extents: &[Id], element: Id) -> Id {
+        (0..extents.len()).rev().fold(element, |row, axis| {
+            let rows = self.add(Op::Bundle, extents[axis + 1..].iter().copied());
+            self.add_like(
+                model,
+                Node::new(Op::Map(first + axis as Level, Sinks::COLLECT), [extents[axis], row, rows]),
+            )
+        })
+    }
+
+    /// `array[indices]`
+    pub fn element(&mut self, array: Id, indices: &[Id]) -> Id {
+        indices.iter().fold(array, |row, &index| self.add(Op::Get, [row, index]))
+    }
+
+    /// The first of so many levels that are free for new binders around parts of a term.
+    pub fn binder_levels(&self, term: Id, count: usize) -> Option<Level> {
+        Some(self.info(term).free.highest() + 1)
+            .filter(|&first| usize::from(first) + count <= usize::from(Levels::DEEPEST))
+    }
+
+    pub fn some_extent(&mut self, array: Id, axis: usize) -> Id {
+        self.extent(array, axis).unwrap_or_else(|| self.add(Op::Extent(axis as u8), [array]))
     }
 
     /// A term for a sum. The parts that depend on fewer loops come first, so that they can be hoisted.
@@ -188,11 +216,20 @@ impl Terms {
             (Op::Map(..), _) => self.node(args[2]).args.get(axis - 1).copied(),
             (Op::Get, _) => self.extent(args[0], axis + 1),
             (Op::Pack, 0) => self.egraph.lookup(Node::int(args.len() as i64)),
+            (Op::Pack, _) => self.extent(args[0], axis - 1),
             (Op::Then | Op::Let, _) => self.extent(args[1], axis),
             (
                 Op::Set | Op::Named(..) | Op::Routine(Routine::Sort | Routine::ArgSort | Routine::Cholesky),
                 _,
             ) => deeper(|| self.extent(args[0], axis)),
+            (Op::Routine(Routine::Product), _) => {
+                let mut arrays = args.iter().copied().filter(|&arg| self.ty(arg).is_array());
+                if axis == 0 && self.ty(args[0]).rank == 2 {
+                    self.extent(args[0], 0)
+                } else {
+                    self.extent(arrays.next_back()?, 1)
+                }
+            }
             (Op::Routine(Routine::Reshape), _) => Some(args[1 + axis]),
             _ => None,
         };
@@ -254,6 +291,18 @@ impl Terms {
             || (op.is_light()
                 && depth > 0
                 && args.iter().all(|&arg| self.is_harmless(arg, is_evaluated, depth - 1)))
+    }
+
+    /// Whether a small term has no read or division, which would be right only behind its check.
+    pub fn needs_no_check(&self, id: Id, depth: u32) -> bool {
+        let Node { op, args } = self.node(id);
+        let is_checked = match op {
+            Op::Apply(primitive, _) => {
+                primitive.is_partial(self.ty(args[0]).kind) && self.as_int(args[args.len() - 1]).is_none()
+            }
+            op => matches!(op, Op::Get | Op::Set),
+        };
+        !is_checked && args.iter().all(|&arg| depth > 0 && self.needs_no_check(arg, depth - 1))
     }
 
     /// One slot of a tree of chains and `if`s that ends in bundles, or whatever else `end` makes of each.

@@ -88,7 +88,7 @@ impl Array {
     }
 
     /// `shape(a)`, as it prints.
-    pub fn shape_text(extents: &[usize]) -> String {
+    pub fn shape_text(extents: &[impl std::fmt::Display]) -> String {
         format!("({}{})", extents.iter().join(", "), if extents.len() == 1 { "," } else { "" })
     }
 

@@ -12,7 +12,39 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::{Array, Extents, Interrupter, Kind};
 use crate::diagnostic::{Error, Result};
 
-pub fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Result<Array> {
+/// The product of two or more arrays, in the order that takes the fewest multiplications.
+pub fn chain(arrays: &[&Array], scale: f64, interrupter: &Interrupter) -> Result<Array> {
+    if let [a, b] = arrays {
+        return product(a, b, scale, interrupter);
+    }
+    let (left, right) = arrays.split_at(cheapest_cut(arrays));
+    let part = |part: &[&Array]| {
+        if let [only] = part { Ok(Array::clone(only)) } else { chain(part, 1.0, interrupter) }
+    };
+    product(&part(left)?, &part(right)?, scale, interrupter)
+}
+
+/// How many arrays stand to the left of the last product.
+fn cheapest_cut(arrays: &[&Array]) -> usize {
+    let rows = if let [rows, _] = *arrays[0].extents() { rows } else { 1 };
+    let sides = [rows, arrays[1].extents()[0]]
+        .into_iter()
+        .chain(arrays[1..].iter().map(|array| matrix(array).ncols()));
+    let (sides, count): (Vec<f64>, usize) = (sides.map(|side| side as f64).collect(), arrays.len());
+    // The multiplications and the cut for `arrays[from..to]`. Of equal cuts the last is the written one.
+    let mut best = vec![vec![(0.0, 0); count + 1]; count];
+    for (from, to) in
+        (2..=count).flat_map(|length| (0..=count - length).map(move |from| (from, from + length)))
+    {
+        let work =
+            |cut: usize| (best[from][cut].0 + best[cut][to].0 + sides[from] * sides[cut] * sides[to], cut);
+        best[from][to] =
+            (from + 1..to).rev().map(work).min_by(|a, b| f64::total_cmp(&a.0, &b.0)).expect("there is a cut");
+    }
+    best[0][count].1
+}
+
+fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Result<Array> {
     let left = if a.extents().len() == 1 { matrix(a).transpose() } else { matrix(a) };
     let right = matrix(b);
     if left.ncols() != right.nrows() {

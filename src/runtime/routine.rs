@@ -11,7 +11,7 @@ pub enum Routine {
     Append,
     /// `(a, extents..)`
     Reshape,
-    /// `(a, b[, scale])`: the product of two float matrices, or of a matrix and a vector in either order.
+    /// `(a, b, ..[, scale])`: the product of float matrices. The first or the last may be a vector.
     Product,
     /// `(a, b)`
     Solve,
@@ -55,7 +55,10 @@ impl Routine {
         match self {
             Routine::Append | Routine::Cholesky | Routine::Sort => Some(operands[0]),
             Routine::Reshape => Some(operands[0].with_rank(operands.len() - 1)),
-            Routine::Product => Some(Ty::FLOAT.with_rank(operands[0].rank() + operands[1].rank() - 2)),
+            Routine::Product => {
+                let last = operands.iter().rfind(|ty| ty.is_array())?;
+                Some(Ty::FLOAT.with_rank(operands[0].rank() + last.rank() - 2))
+            }
             Routine::Solve => Some(operands[1]),
             Routine::ArgSort => Some(Ty::INT.with_rank(1)),
             Routine::Format(_) => Some(Ty::TEXT),
@@ -73,7 +76,7 @@ impl Routine {
     /// Whether it can fail, running out of memory aside.
     pub fn may_fail(self) -> bool {
         use Routine::*;
-        !matches!(self, Product | Sort | ArgSort | Format(_) | SameText)
+        !matches!(self, Reshape | Product | Sort | ArgSort | Format(_) | SameText)
     }
 
     pub fn run(self, host: &Host, mut operands: Vec<Value>) -> Result<Option<Value>> {
@@ -82,8 +85,12 @@ impl Routine {
             Routine::Append => append(operands.remove(0).into_array(), operands[0].array())?.into(),
             Routine::Reshape => reshape(operands.remove(0).into_array(), &operands)?.into(),
             Routine::Product => {
-                let scale = operands.get(2).map_or(1.0, |scale| f64::from_bits(scale.scalar().to_bits()));
-                linalg::product(array(0), array(1), scale, &host.interrupter)?.into()
+                let (arrays, scale) = match &operands[..] {
+                    [arrays @ .., Value::Scalar(scale)] => (arrays, f64::from_bits(scale.to_bits())),
+                    arrays => (arrays, 1.0),
+                };
+                let arrays: Vec<&Array> = arrays.iter().map(Value::array).collect();
+                linalg::chain(&arrays, scale, &host.interrupter)?.into()
             }
             Routine::Solve => linalg::solve(array(0), array(1))?.into(),
             Routine::Cholesky => linalg::cholesky(array(0))?.into(),

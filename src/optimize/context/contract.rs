@@ -10,8 +10,8 @@
 //! The product is computed once, ahead of both loops. `A` and `B` are maps, and so views if they only
 //! rearrange an array. Any loops further out are batch axes.
 
-use super::{Phase, Round, Walk};
-use crate::ir::{Id, Level, Node, Op, Primitive, Sink, Sinks};
+use super::{Round, Walk};
+use crate::ir::{Id, Level, Node, Op, Primitive, Sinks};
 use crate::optimize::rules::Native;
 use crate::optimize::terms::Terms;
 use crate::runtime::{Routine, Scalar, Ty};
@@ -26,8 +26,7 @@ impl Walk<'_, '_> {
         let Node { op: Op::Map(level, sinks), args } = self.node(sum).clone() else { return None };
         let is_float_sum = sinks == Sinks::fold(Primitive::Add) && self.rewriter.terms.ty(sum) == Ty::FLOAT;
         let inner = Round { level, count: args[0], is_whole: true, collects: false };
-        (is_float_sum && self.phase == Phase::Fusing)
-            .then(|| self.attempt(Native::Contract, |walk| walk.as_product(sum, inner, args[1])))?
+        is_float_sum.then(|| self.attempt(Native::Contract, |walk| walk.as_product(sum, inner, args[1])))?
     }
 
     fn as_product(&mut self, sum: Id, k: Round, body: Id) -> Option<Id> {
@@ -42,20 +41,37 @@ impl Walk<'_, '_> {
             .map_while(|(depth, region)| Some((depth, region.round.filter(|round| round.is_whole)?)));
         let mut moving =
             rounds.filter(|(_, round)| varying.iter().any(|&factor| terms.mentions(factor, round.level)));
-        let ((_, y), (depth, x)) = (moving.next()?, moving.next()?);
+        let (inner, outer) = (moving.next()?, moving.next());
+        // With one loop around it, the sum is an element of a matrix times a vector.
+        let ((depth, x), y) = outer.map_or((inner, None), |outer| (outer, Some(inner.1)));
+        let follows = |factor: Id, round: Round| terms.mentions(factor, round.level);
         let (right, left): (Vec<Id>, Vec<Id>) =
-            varying.iter().partition(|&&factor| terms.mentions(factor, y.level));
-        // The product is no larger than an array that exists anyway.
-        let spans = |&factor: &Id| {
-            terms.node(factor).op == Op::Get
-                && terms.mentions(factor, x.level)
-                && terms.mentions(factor, y.level)
+            varying.iter().partition(|&&factor| y.map_or(!follows(factor, x), |y| follows(factor, y)));
+        let is_read = |factor: Id| terms.node(factor).op == Op::Get;
+        let fills_array = match (y, &left[..], &right[..]) {
+            // The product is no larger than an array that exists anyway.
+            (Some(y), ..) => {
+                (x.collects && y.collects)
+                    || fixed.iter().any(|&factor| is_read(factor) && follows(factor, x) && follows(factor, y))
+            }
+            // Only a stored matrix: making one would take as long as the product.
+            (None, &[matrix], &[vector]) => {
+                let is_index = |&index: &Id| matches!(terms.node(index).op, Op::Index(_));
+                let indices = terms.access(matrix).1;
+                x.collects
+                    && x.level == 1
+                    && is_read(vector)
+                    && indices.len() == 2
+                    && indices.iter().all(is_index)
+            }
+            _ => false,
         };
-        let is_suitable = ((x.collects && y.collects) || fixed.iter().any(spans))
-            && right.iter().all(|&factor| !terms.mentions(factor, x.level))
+        let results: Vec<Round> = [x].into_iter().chain(y).collect();
+        let is_suitable = fills_array
+            && right.iter().all(|&factor| !follows(factor, x))
             && varying.iter().all(|&factor| self.is_formula(factor, x.level, depth, 8))
             && fixed.iter().all(|&factor| self.is_available(factor, self.regions.len()))
-            && [x, y, k].iter().all(|round| {
+            && results.iter().chain([&k]).all(|round| {
                 self.is_available(round.count, depth)
                     && terms.as_int(round.count).is_none_or(|count| count >= SMALLEST_COUNT)
             });
@@ -64,12 +80,14 @@ impl Walk<'_, '_> {
             fixed.iter().partition(|&&factor| self.is_available(factor, depth));
 
         let terms = self.terms();
-        let matrices =
-            [tabulated(terms, &left, [x, k], x.level)?, tabulated(terms, &right, [k, y], x.level)?];
+        let matrices = [
+            tabulated(terms, &left, &[x, k], x.level)?,
+            tabulated(terms, &right, &[&[k], &results[1..]].concat(), x.level)?,
+        ];
         let operands: Vec<Id> = matrices.into_iter().chain(product_of(terms, &scale)).collect();
         let product = terms.add(Op::Routine(Routine::Product), operands);
         terms.egraph[product].data.note.site = terms.note(sum).site;
-        let element = [x, y].iter().fold(product, |array, round| {
+        let element = results.iter().fold(product, |array, round| {
             let index = terms.add(Op::Index(round.level), []);
             terms.add(Op::Get, [array, index])
         });
@@ -77,6 +95,7 @@ impl Walk<'_, '_> {
         self.at(depth - 1, |walk| {
             matrices.into_iter().chain([product]).for_each(|step| walk.push(Op::Let, step))
         });
+        self.products += 1;
         self.reliance.on(depth - 1);
         self.stay_here();
         Some(scaled)
@@ -111,14 +130,14 @@ fn product_of(terms: &mut Terms, factors: &[Id]) -> Option<Id> {
     factors.iter().copied().reduce(|a, b| terms.apply(Primitive::Mul, [a, b]))
 }
 
-/// The matrix of a product over two rounds, with binders from `level` on.
-fn tabulated(terms: &mut Terms, factors: &[Id], [row, column]: [Round; 2], level: Level) -> Option<Id> {
-    let indices = [(row, level), (column, level + 1)]
-        .map(|(round, level)| (Op::Index(round.level), terms.add(Op::Index(level), [])));
+/// The array of a product over some rounds, with binders from `first` on.
+fn tabulated(terms: &mut Terms, factors: &[Id], axes: &[Round], first: Level) -> Option<Id> {
+    let index = |(round, level): (&Round, Level)| (Op::Index(round.level), terms.add(Op::Index(level), []));
+    let indices: Vec<(Op, Id)> = axes.iter().zip(first..).map(index).collect();
     let element = product_of(terms, factors).and_then(|product| terms.substitute(product, &indices))?;
-    let (rows, extents) =
-        (terms.map(level + 1, Sink::Collect, column.count, element), terms.add(Op::Bundle, [column.count]));
-    Some(terms.add(Op::Map(level, Sinks::COLLECT), [row.count, rows, extents]))
+    let (extents, unnoted): (Vec<Id>, Id) =
+        (axes.iter().map(|round| round.count).collect(), terms.add(Op::Unit, []));
+    Some(terms.nest(unnoted, first, &extents, element))
 }
 
 /// A factor may leave only a sum that has terms: that of none is 0, even beside an infinity.

@@ -8,8 +8,11 @@
 mod branches;
 mod checks;
 mod contract;
+mod interchange;
 mod passes;
+mod products;
 mod reads;
+mod rearranged;
 mod sharing;
 
 use rustc_hash::FxHashMap;
@@ -38,7 +41,7 @@ pub enum Phase {
 /// Returns pairs of equal classes. Nothing is merged before it ends, so each class has one node.
 pub fn refine(rewriter: &mut Rewriter, function: &Function, phase: Phase) -> Vec<(Id, Id)> {
     if phase == Phase::Fusing {
-        sharing::fusible(function)
+        sharing::fusible(function, &rewriter.terms)
             .into_iter()
             .for_each(|map| rewriter.terms.egraph[map].data.is_fusible = true);
     }
@@ -59,6 +62,8 @@ pub fn refine(rewriter: &mut Rewriter, function: &Function, phase: Phase) -> Vec
         fuel: 20 * uses.len() as isize + 2000,
         uses,
         is_closed: vec![],
+        products: 0,
+        exchanges: phase == Phase::Fusing,
     };
     let root = walk.region(None, function.root, |_| {});
     walk.unions.push((function.root, root));
@@ -77,6 +82,7 @@ struct Round {
     count: Id,
     /// All its rounds run, and have no effects.
     is_whole: bool,
+    /// Its rounds fill an array.
     collects: bool,
 }
 
@@ -107,6 +113,10 @@ struct Walk<'a, 'r> {
     fuel: isize,
     /// By serial number. A region that [`Walk::at`] hides for the moment is not open, but not closed either.
     is_closed: Vec<bool>,
+    /// Whether loops may change places, which those that just have may not.
+    exchanges: bool,
+    /// How many sums have become matrix products.
+    products: u32,
 }
 
 impl Walk<'_, '_> {
@@ -275,11 +285,12 @@ impl Walk<'_, '_> {
             }
             Op::Get => self.read(id),
             Op::If => self.branch(id, &args),
-            Op::Map(..) | Op::Loop(..) => self.binder(id),
-            _ => {
+            Op::Map(..) | Op::Loop(..) => self.fuse_filter(id).unwrap_or_else(|| self.binder(id)),
+            Op::Routine(Routine::Product) => self.product(id),
+            _ => self.fuse_reshape(id).or_else(|| self.count_filter(id)).unwrap_or_else(|| {
                 let node = Node::new(op, args.iter().map(|&arg| self.visit(arg)));
                 self.finish(id, node)
-            }
+            }),
         }
     }
 
@@ -354,7 +365,7 @@ impl Walk<'_, '_> {
     fn step_or_postpone(&mut self, op: Op, step: Id) {
         let terms = &self.rewriter.terms;
         let is_meant_to_fuse = op == Op::Let
-            && terms.info(step).ty.is_array()
+            && (terms.info(step).ty.is_array() || terms.info(step).ty == Type::Bundle)
             && terms.egraph[terms.access(step).0].data.is_fusible;
         if matches!(self.node(step).op, Op::Check(..)) {
             self.check(step);
@@ -425,16 +436,34 @@ impl Walk<'_, '_> {
             level,
             count,
             is_whole: self.runs_whole(op, args[body]),
-            collects: matches!(op, Op::Map(_, sinks) if sinks.single() == Some(Sink::Collect)),
+            collects: match op {
+                Op::Map(_, sinks) => sinks.single() == Some(Sink::Collect),
+                _ => self.carries_matrix(args[1]),
+            },
         };
         args[body] = self.region(Some(round), args[body], |walk| {
             walk.facts.assume_round(&walk.rewriter.terms, index, count, &mut walk.reliance)
         });
         let built = self.terms().add_like(id, Node { op: op.with_level(level), args });
-        match op {
+        let simplified = match op {
             Op::Loop(..) => self.simplify_loop(id, built),
-            _ => self.contract(built).or_else(|| self.apply_conditional(built)).unwrap_or(built),
-        }
+            _ if self.phase != Phase::Fusing || self.fuel <= 0 => {
+                self.apply_conditional(built).unwrap_or(built)
+            }
+            _ => self
+                .contract(built)
+                .or_else(|| self.apply_conditional(built))
+                .or_else(|| self.split_range(built))
+                .unwrap_or(built),
+        };
+        self.interchange(simplified).unwrap_or(simplified)
+    }
+
+    fn carries_matrix(&self, starts: Id) -> bool {
+        self.node(starts)
+            .args
+            .iter()
+            .any(|&start| self.rewriter.terms.info(start).ty.value().is_some_and(|ty| ty.rank > 1))
     }
 
     fn runs_whole(&self, op: Op, body: Id) -> bool {

@@ -23,12 +23,19 @@ impl Walk<'_, '_> {
         let Node { op: Op::Get, args } = self.node(get).clone() else { return get };
         let row = deeper(|| self.fuse(args[0]));
         let (array, index) = (self.steps(row), self.visit(args[1]));
-        let get = self.terms().add(Op::Get, [array, index]);
         let is_fusible = self.rewriter.terms.egraph[array].data.is_fusible;
-        match is_fusible.then(|| self.apply_patterns(get, Rewrite::is_fusion)).flatten() {
+        match is_fusible.then(|| self.computed_element(array, index)).flatten() {
             Some(element) => deeper(|| self.fuse(element)),
-            None => get,
+            None => self.terms().element(array, &[index]),
         }
+    }
+
+    fn computed_element(&mut self, array: Id, index: Id) -> Option<Id> {
+        self.fuse_concat(array, index).or_else(|| {
+            let map = self.expand_product(array).unwrap_or(array);
+            let get = self.terms().element(map, &[index]);
+            self.apply_patterns(get, Rewrite::is_fusion)
+        })
     }
 
     /// The store has been checked, so the element is there.

@@ -1,4 +1,4 @@
-//! Which maps are worth computing where they are read.
+//! Which arrays are worth computing where they are read.
 //!
 //! Extraction chooses class by class, and cannot see that a producer has two consumers, or that its
 //! consumer sits in a deeper loop. So this follows the function as it would run, and allows fusion only
@@ -6,8 +6,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::rearranged::Filter;
 use crate::ir::{Function, Graph, Id, Instance, Instances, Node, Op, Order, Primitive, Sinks};
 use crate::optimize::cost::{LOAD, own_cost};
+use crate::optimize::terms::Terms;
 use crate::runtime::{Routine, Ty};
 use crate::stack::deeper;
 
@@ -17,18 +19,32 @@ const CHEAP: f64 = 2.0 * LOAD;
 /// This many reads outside any loop cost less than making the whole array.
 const FEW: usize = 4;
 
-pub fn fusible(function: &Function) -> Vec<Id> {
-    let mut survey = Survey { graph: &function.graph, state: State::default() };
+pub fn fusible(function: &Function, terms: &Terms) -> Vec<Id> {
+    let mut survey = Survey { graph: &function.graph, terms, state: State::default() };
     survey.value(function.root, Instance::FUNCTION);
     survey.decide()
 }
 
 type Place = (Id, Instance);
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Map,
+    Filter,
+    Concat,
+    Product,
+}
+
 #[derive(Default)]
 struct Producer {
-    /// The map, and the maps inside it that make its rows.
-    spine: Vec<(Id, Instance)>,
+    kind: Kind,
+    /// Its own node first, and then those that go with it, such as the maps that make its rows.
+    nodes: Vec<Id>,
+    /// Its loops.
+    spine: Vec<Instance>,
+    /// The arrays that it takes whole.
+    operands: Vec<Place>,
     time: u32,
     /// How many arms and loops were open around it.
     arms: u32,
@@ -42,8 +58,10 @@ struct Read {
     /// The loop in whose rounds the element is computed.
     home: Instance,
     is_conditional: bool,
-    /// It is in no more loops than the producer.
-    is_single: bool,
+    /// How many more loops it is in than the producer.
+    loops: usize,
+    /// It is no element: the producer would become part of the operation that takes it whole.
+    is_absorbed: bool,
     /// Each round of the loops around it reads another element, in the producer's order.
     is_once_each: bool,
 }
@@ -78,6 +96,7 @@ struct State {
 
 struct Survey<'a> {
     graph: &'a Graph,
+    terms: &'a Terms,
     state: State,
 }
 
@@ -121,8 +140,7 @@ impl Survey<'_> {
         let Node { op, args } = &self.graph[id];
         match *op {
             Op::Map(_, Sinks::COLLECT) => {
-                let mut producer =
-                    Producer { arms: self.state.arms, loops: self.state.open.len(), ..Producer::default() };
+                let mut producer = self.producer(Kind::Map, vec![]);
                 self.rows(id, here, &mut producer);
                 self.state.producers.insert((id, here), Producer { time: self.state.time, ..producer });
             }
@@ -135,7 +153,24 @@ impl Survey<'_> {
                     .effects
                     .extend(matches!(op, Op::Loop(_, Order::Effects)).then_some(self.state.time));
                 self.in_loop(id, here, |survey, inside| survey.value(args[body], inside));
+                self.note_filter(id, here);
             }
+            Op::Routine(routine @ (Routine::Append | Routine::Product)) => {
+                let kind = if routine == Routine::Append { Kind::Concat } else { Kind::Product };
+                let absorbed: &[Kind] =
+                    if kind == Kind::Concat { &[Kind::Map, Kind::Concat] } else { &[Kind::Product] };
+                args.iter().for_each(|&arg| self.absorb(arg, here, absorbed));
+                self.account(id, here);
+                let operands = args.iter().map(|&arg| self.place(arg, here)).collect();
+                let producer =
+                    Producer { operands, time: self.state.time + 1, ..self.producer(kind, vec![id]) };
+                self.state.producers.insert((id, here), producer);
+                return;
+            }
+            Op::Routine(Routine::Reshape) => {
+                args.iter().for_each(|&arg| self.absorb(arg, here, &[Kind::Map]))
+            }
+            Op::Extent(0) => self.absorb(args[0], here, &[Kind::Filter]),
             Op::If => {
                 self.value(args[0], here);
                 self.state.arms += 1;
@@ -145,6 +180,42 @@ impl Survey<'_> {
             _ => args.iter().for_each(|&arg| self.value(arg, here)),
         }
         self.account(id, here);
+    }
+
+    fn producer(&self, kind: Kind, nodes: Vec<Id>) -> Producer {
+        let State { arms, time, ref open, .. } = self.state;
+        Producer { kind, nodes, arms, time, loops: open.len(), ..Producer::default() }
+    }
+
+    fn note_filter(&mut self, repeat: Id, here: Instance) {
+        let Node { op: Op::Loop(..), args } = &self.graph[repeat] else { return };
+        let ty = self.graph[args[1]].args.first().and_then(|&start| self.graph.info(start).ty.value());
+        let array = ty.and_then(|ty| self.terms.egraph.lookup(Node::new(Op::Out(0, ty), [repeat])));
+        if let Some(array) = array.filter(|&array| Filter::of(self.terms, array).is_some()) {
+            let spine = vec![self.state.instances.enter(self.graph, repeat, here)];
+            let producer = Producer { spine, ..self.producer(Kind::Filter, vec![array, repeat]) };
+            self.state.producers.insert((array, here), producer);
+        }
+    }
+
+    /// A use of a whole array by an operation that can take in producers of these kinds.
+    fn absorb(&mut self, id: Id, user: Instance, kinds: &[Kind]) {
+        self.evaluate(id, user);
+        let (place, state) = (self.place(id, user), &mut self.state);
+        let Some(producer) = state.producers.get_mut(&place) else { return };
+        if kinds.contains(&producer.kind) && producer.loops == state.open.len() {
+            let is_conditional = state.arms > producer.arms;
+            producer.reads.push(Read {
+                time: state.time,
+                home: user,
+                is_conditional,
+                loops: 0,
+                is_absorbed: true,
+                is_once_each: true,
+            });
+        } else {
+            producer.is_needed_whole = true;
+        }
     }
 
     fn in_loop(&mut self, binder: Id, here: Instance, body: impl FnOnce(&mut Self, Instance)) {
@@ -158,7 +229,8 @@ impl Survey<'_> {
         let [count, body, extents] = self.graph[map].args[..] else { unreachable!("verified") };
         [count, extents].into_iter().for_each(|arg| self.value(arg, here));
         self.in_loop(map, here, |survey, inside| {
-            producer.spine.push((map, inside));
+            producer.nodes.push(map);
+            producer.spine.push(inside);
             let row = survey.steps(body, inside);
             let is_own = matches!(survey.graph[row].op, Op::Map(_, Sinks::COLLECT))
                 && !survey.state.producers.contains_key(&survey.place(row, inside));
@@ -191,8 +263,11 @@ impl Survey<'_> {
             graph[id].applies(),
             Some((Primitive::Add | Primitive::Sub | Primitive::Mul | Primitive::Shl, _))
         ) && graph.ty(id) == Ty::INT;
-        state.rounds.entry(here).or_default().cost +=
-            if is_addressing { 0.25 } else { own_cost(&graph[id], |arg| graph.info(arg)) };
+        state.rounds.entry(here).or_default().cost += match op {
+            _ if is_addressing => 0.25,
+            Op::Get => LOAD,
+            _ => own_cost(&graph[id], |arg| graph.info(arg)),
+        };
     }
 
     /// An element that is used again in the same loop is the same read; in another loop it is another.
@@ -211,36 +286,37 @@ impl Survey<'_> {
         let around = &state.open[producer.loops.min(state.open.len())..];
         let around =
             &around[..around.iter().rposition(|&instance| instance == home).map_or(0, |last| last + 1)];
-        let mut subscripts = indices.iter();
-        let is_once_each = around.iter().all(|&instance| {
-            let level =
-                self.graph[state.instances.binder(instance)].op.level().expect("a binder has a level");
-            subscripts.any(|&index| follows(self.graph, index, Op::Index(level), 4))
-        });
+        let (graph, mut subscripts) = (self.graph, indices.iter());
+        let mut binders = around.iter().map(|&instance| &graph[state.instances.binder(instance)]);
+        let is_once_each =
+            binders.all(|binder| subscripts.any(|&index| follows(graph, index, index_of(binder), 4)));
         let is_conditional = state.arms > producer.arms;
         producer.reads.push(Read {
             time: state.time,
             home,
             is_conditional,
-            is_single: around.is_empty(),
+            loops: around.len(),
+            is_absorbed: false,
             is_once_each,
         });
     }
 
     fn decide(mut self) -> Vec<Id> {
         let (mut fused, mut stored) = (vec![], FxHashSet::default());
-        for producer in std::mem::take(&mut self.state.producers).into_values() {
-            let element = self.element(&producer);
+        let mut absorbed: FxHashMap<Place, Round> = FxHashMap::default();
+        for (place, producer) in std::mem::take(&mut self.state.producers) {
+            let element = self.element(&producer, &absorbed);
             let is_in_time = producer
                 .reads
                 .iter()
                 .all(|read| element.deadline.is_none_or(|deadline| read.time < deadline));
-            let maps = producer.spine.iter().map(|&(map, _)| map);
+            let maps = producer.nodes.iter().copied();
             if !is_in_time || !self.is_worthwhile(&producer, &element) {
                 stored.extend(maps);
                 continue;
             }
             fused.extend(maps);
+            absorbed.insert(place, element.clone());
             for read in &producer.reads {
                 self.state.rounds.entry(read.home).or_default().cost += element.cost - LOAD;
                 for around in self.state.instances.outward(read.home) {
@@ -256,8 +332,13 @@ impl Survey<'_> {
     }
 
     /// What computing one element takes, and by when it must have been computed.
-    fn element(&self, producer: &Producer) -> Round {
-        let rounds = || producer.spine.iter().filter_map(|(_, inside)| self.state.rounds.get(inside));
+    fn element(&self, producer: &Producer, absorbed: &FxHashMap<Place, Round>) -> Round {
+        let arrays = producer.operands.iter().map(|&(array, _)| array).collect();
+        let own = Round { arrays, is_heavy: producer.kind == Kind::Product, ..Round::default() };
+        let rounds = || {
+            let loops = producer.spine.iter().filter_map(|inside| self.state.rounds.get(inside));
+            loops.chain(producer.operands.iter().filter_map(|operand| absorbed.get(operand))).chain([&own])
+        };
         let first_after =
             |times: &Vec<u32>| times.get(times.partition_point(|&time| time < producer.time)).copied();
         let may_fail = rounds().any(|round| round.may_fail);
@@ -279,8 +360,25 @@ impl Survey<'_> {
     }
 
     fn is_worthwhile(&self, producer: &Producer, element: &Round) -> bool {
+        let (reads, rank) = (&producer.reads, self.graph.ty(producer.nodes[0]).rank());
+        let is_folded = |read: &Read| {
+            read.loops == 1
+                && matches!(self.graph[self.state.instances.binder(read.home)].op, Op::Map(_, sinks) if sinks != Sinks::COLLECT)
+        };
+        let mut elements = reads.iter().filter(|read| !read.is_absorbed);
+        match (producer.kind, &reads[..]) {
+            (Kind::Map, _) => self.is_map_worthwhile(producer, element),
+            _ if producer.is_needed_whole || !reads.iter().all(|read| read.is_once_each) => false,
+            (Kind::Filter, _) => elements.next().is_none_or(is_folded) && elements.next().is_none(),
+            (Kind::Concat, [read]) => rank == 1 && (read.loops == 0 || is_folded(read)),
+            (Kind::Product, [read]) => read.loops < rank,
+            _ => false,
+        }
+    }
+
+    fn is_map_worthwhile(&self, producer: &Producer, element: &Round) -> bool {
         let (reads, is_light) = (&producer.reads, !element.is_heavy);
-        let (last, _) = producer.spine[producer.spine.len() - 1];
+        let last = producer.nodes[producer.nodes.len() - 1];
         let only_reads = |map: Id| self.graph[self.graph[map].args[1]].op == Op::Get;
         if is_light && only_reads(last) && element.cost < LOAD + 1.5 {
             return true;
@@ -301,10 +399,14 @@ impl Survey<'_> {
             count => {
                 is_light
                     && reads.iter().all(is_once)
-                    && (element.cost <= CHEAP || (count <= FEW && reads.iter().all(|read| read.is_single)))
+                    && (element.cost <= CHEAP || (count <= FEW && reads.iter().all(|read| read.loops == 0)))
             }
         }
     }
+}
+
+fn index_of(binder: &Node) -> Op {
+    Op::Index(binder.op.level().expect("a binder has a level"))
 }
 
 /// Whether an index moves evenly with a loop's, so that no two rounds have the same.

@@ -26,10 +26,7 @@ pub fn carry_element(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundin
         })?;
     let [phi, ref indices @ .., value] = terms.node(set).args[..] else { return None };
     let (array, indices) = (repeat.starts[slot], indices.to_vec());
-    let read = |terms: &mut Terms, array: Id| {
-        indices.iter().fold(array, |row, &index| terms.add(Op::Get, [row, index]))
-    };
-    let (old, start) = (read(terms, phi), read(terms, array));
+    let (old, start) = (terms.element(phi, &indices), terms.element(array, &indices));
     terms.egraph[start].data.note.is_speculative = true;
     repeat.steps.push((Op::Let, start));
     repeat.starts[slot] = start;

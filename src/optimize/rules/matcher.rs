@@ -122,6 +122,7 @@ impl Search<'_> {
         let heaviest = if constraint.must_be_total { Weight::Heavy } else { Weight::Partial };
         has_type
             && info.weight <= heaviest
+            && (!constraint.must_be_total || self.terms.needs_no_check(class, 6))
             && (!constraint.is_constant || self.terms.constant_of(class).is_some())
     }
 

@@ -45,4 +45,11 @@ natives! {
     ForwardStore = "forward_store",
     DeadStore = "dead_store",
     Contract = "contract",
+    ChainProducts = "chain_products",
+    ExpandProduct = "expand_product",
+    FuseFilter = "fuse_filter",
+    FuseConcat = "fuse_concat",
+    FuseReshape = "fuse_reshape",
+    SplitRange = "split_range",
+    Interchange = "interchange",
 }
