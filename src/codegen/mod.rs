@@ -113,10 +113,11 @@ impl<'a> Unit<'a> {
         builder.memory_provider(Box::new(arena));
         let mut module = JITModule::new(builder);
         let declare = |(position, procedure)| {
-            module.declare_anonymous_function(&function::signature(&module, procedure, position))
+            module
+                .declare_anonymous_function(&function::signature(&module, procedure, position))
+                .map_err(internal)
         };
-        let procedures =
-            plan.procedures.iter().enumerate().map(declare).collect::<Result<_, _>>().map_err(internal)?;
+        let procedures = plan.procedures.iter().enumerate().map(declare).collect::<Result<_>>()?;
         Ok(Unit {
             host,
             module,

@@ -74,6 +74,9 @@ impl Selection {
     }
 }
 
+/// Gives an array with the element at some indices changed.
+type Update<'a, L> = dyn FnMut(&mut L, Id, &[Id]) -> Flow<Id> + 'a;
+
 impl Lowerer<'_> {
     pub(super) fn index(&mut self, array: &Expr, indices: &[Expr]) -> Flow<Val> {
         let array = self.expr(array)?;
@@ -277,7 +280,7 @@ impl Lowerer<'_> {
         shape: &[Id],
         order: Order,
         indices: &mut Vec<Id>,
-        update: &mut dyn FnMut(&mut Self, Id, &[Id]) -> Flow<Id>,
+        update: &mut Update<Self>,
     ) -> Flow<Id> {
         let Some(&count) = shape.get(indices.len()) else { return update(self, array, indices) };
         let ty = self.ty(array);

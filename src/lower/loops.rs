@@ -31,7 +31,9 @@ struct Head {
 /// The guesses that held for each loop, by the types that it was entered with. Starting from them
 /// keeps a nest from being lowered a number of times that is exponential in its depth.
 #[derive(Default)]
-pub struct Heads(FxHashMap<(Span, Option<SiteId>), (Vec<Option<TypeTree>>, Vec<Head>)>);
+pub struct Heads(FxHashMap<(Span, Option<SiteId>), (EntryTypes, Vec<Head>)>);
+
+type EntryTypes = Vec<Option<TypeTree>>;
 
 struct Looping<'a> {
     /// `None` for a `while`, which only its body ends.
@@ -197,6 +199,10 @@ impl Lowerer<'_> {
         let starts = self.graph().add(Op::Bundle, starts);
         let round = self.round(|this, _| this.deliver(&mut paths, layout, true))?;
         let count = looping.count.unwrap_or_else(|| self.int(i64::MAX));
+        // A loop with no way out is there to keep running, whatever becomes of its values.
+        let is_endless =
+            looping.count.is_none() && paths.exits().iter().all(|exit| exit.way == Way::Continue);
+        self.body.effects += u32::from(is_endless);
         let order = if self.has_effects_since(mark) { Order::Effects } else { Order::Sequential };
         // A loop that may never end is kept wherever one that may fail is.
         self.body.failures += u32::from(looping.count.is_none());

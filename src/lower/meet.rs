@@ -30,9 +30,11 @@ pub struct Group {
 pub struct Layout {
     pub groups: Vec<Group>,
     slots: usize,
-    /// For each way, the variables that it changes, with their group or why they have none.
-    outcomes: Vec<(Way, Vec<(Name, Result<usize, Rc<Binding>>)>)>,
+    outcomes: Vec<(Way, Vec<Change>)>,
 }
+
+/// A variable that a way changes, with its group or why it has none.
+type Change = (Name, Result<usize, Rc<Binding>>);
 
 impl Layout {
     /// The group for a variable at a type. Ways that agree on the type share it, so that an array

@@ -44,6 +44,9 @@ impl Partial {
     }
 }
 
+/// Gives the element at some indices.
+type Reader<'a, L> = dyn Fn(&mut L, &[Id]) -> Id + 'a;
+
 impl Lowerer<'_> {
     pub(super) fn reduce_array(
         &mut self,
@@ -71,7 +74,7 @@ impl Lowerer<'_> {
         &mut self,
         array: &Operand,
         axis: Option<usize>,
-        reduce: &mut dyn FnMut(&mut Self, &dyn Fn(&mut Self, &[Id]) -> Id) -> Flow<Id>,
+        reduce: &mut dyn FnMut(&mut Self, &Reader<Self>) -> Flow<Id>,
     ) -> Flow<Operand> {
         let kept: Shape = array
             .shape

@@ -20,11 +20,7 @@ impl Host {
 
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
-        write(&mut **output).map_err(|error| {
-            let cause =
-                if error.kind() == io::ErrorKind::BrokenPipe { Cause::ClosedOutput } else { Cause::Program };
-            Error::of(cause, format!("cannot write the output: {error}"))
-        })
+        write(&mut **output).map_err(|error| Error::of_output(&error))
     }
 
     pub fn seconds(&self) -> f64 {

@@ -52,7 +52,25 @@ pub fn simplify(rewriter: &mut Rewriter, id: Id, around: &Surroundings) -> Id {
             (repeat, has_changed) = (changed, true);
         }
     }
-    if has_changed { repeat.build(&mut rewriter.terms) } else { id }
+    if !has_changed {
+        return id;
+    }
+    let terms = &mut rewriter.terms;
+    let built = repeat.build(terms);
+    let (steps, value) = terms.chain(built);
+    let parts = steps.iter().map(|&(_, step)| step).chain([value]);
+    let operands: Vec<Id> = parts.flat_map(|part| terms.node(part).args.clone()).collect();
+    operands.into_iter().for_each(|operand| speculate(terms, operand, around, 8));
+    built
+}
+
+/// Marks what has left the loop: it is evaluated even with no rounds, when its checks are excused.
+fn speculate(terms: &mut Terms, id: Id, around: &Surroundings, depth: u32) {
+    let Node { op, args } = terms.node(id).clone();
+    if op.is_light() && depth > 0 && !(around.is_evaluated)(id) {
+        terms.egraph[id].data.note.is_speculative |= !terms.needs_no_check(id, 8);
+        args.into_iter().for_each(|arg| speculate(terms, arg, around, depth - 1));
+    }
 }
 
 /// A loop whose paths all end in bundles that are written out.

@@ -113,8 +113,10 @@ struct Numbering<'a> {
     level: Level,
     phis: FxHashMap<usize, Number>,
     known: FxHashMap<(Id, Option<Slot>), Number>,
-    computed: FxHashMap<(Op, Option<Slot>, SmallVec<[Number; 3]>), usize>,
+    computed: FxHashMap<Computation, usize>,
 }
+
+type Computation = (Op, Option<Slot>, SmallVec<[Number; 3]>);
 
 impl<'a> Numbering<'a> {
     fn new(terms: &'a Terms, level: Level, phis: impl Iterator<Item = (usize, Number)>) -> Numbering<'a> {

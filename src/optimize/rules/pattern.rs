@@ -339,7 +339,8 @@ impl Pattern {
             let carried: Vec<usize> = self.operands(id).positions(|arg| carriers.contains(&arg)).collect();
             let is_any = |arm: Id| carriers.contains(&arm) || variable_at(graph, arm).is_some();
             let passes = match (graph[id].op, &carried[..]) {
-                (_, []) => variable_at(graph, id) == Some(variable) || return true,
+                (_, []) if variable_at(graph, id) != Some(variable) => return true,
+                (_, []) => true,
                 (Op::If, [1 | 2, ..]) => self.operands(id).skip(1).all(is_any),
                 (Op::Map(_, Sinks::COLLECT), [1]) | (Op::Get, [0]) => may_store,
                 _ => false,

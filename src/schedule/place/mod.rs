@@ -159,7 +159,9 @@ impl Placer<'_> {
 
     fn light(&mut self, id: Id, expression: impl FnOnce(&mut Self) -> Expression) -> Var {
         let expression = expression(self);
-        self.assign_light(self.graph.ty(id), expression)
+        let var = self.assign_light(self.graph.ty(id), expression);
+        self.variables[var].speculated |= self.graph.note(id).is_speculative;
+        var
     }
 
     fn assign_light(&mut self, ty: Ty, expression: Expression) -> Var {
