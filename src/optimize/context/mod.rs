@@ -285,7 +285,9 @@ impl Walk<'_, '_> {
             }
             Op::Get => self.read(id),
             Op::If => self.branch(id, &args),
-            Op::Map(..) | Op::Loop(..) => self.fuse_filter(id).unwrap_or_else(|| self.binder(id)),
+            Op::Map(..) | Op::Loop(..) => {
+                self.fuse_filter(id).or_else(|| self.fuse_flattened(id)).unwrap_or_else(|| self.binder(id))
+            }
             Op::Routine(Routine::Product) => self.product(id),
             _ => self.fuse_reshape(id).or_else(|| self.count_filter(id)).unwrap_or_else(|| {
                 let node = Node::new(op, args.iter().map(|&arg| self.visit(arg)));

@@ -180,11 +180,7 @@ impl Walk<'_, '_> {
         let nest = self.attempt(Native::FuseReshape, |walk| {
             let terms = walk.terms();
             let first = terms.binder_levels(reshape, extents.len())?;
-            let position = extents.iter().zip(first..).fold(terms.int(0), |before, (&extent, level)| {
-                let (index, start) =
-                    (terms.add(Op::Index(level), []), terms.apply(Primitive::Mul, [before, extent]));
-                terms.apply(Primitive::Add, [start, index])
-            });
+            let position = flat_position(terms, first, &extents);
             let element = terms.substitute(args[1], &[(Op::Index(level), position)])?;
             Some(terms.nest(reshape, first, &extents, element))
         })?;
@@ -192,4 +188,50 @@ impl Walk<'_, '_> {
         self.stay_here();
         Some(self.visit(nest))
     }
+
+    /// A fold over a flattened array is a fold over each of its axes.
+    pub(super) fn fuse_flattened(&mut self, fold: Id) -> Option<Id> {
+        let Node { op: Op::Map(level, sinks), args } = self.node(fold).clone() else { return None };
+        let (sink, terms) = (sinks.single().filter(|&sink| sink != Sink::Collect)?, &self.rewriter.terms);
+        let (read, source) = terms.depending_on(&args[1..2], level).into_iter().find_map(|read| {
+            let Node { op: Op::Get, args: access } = terms.node(read) else { return None };
+            let Node { op: Op::Routine(Routine::Reshape), args: shape } = terms.node(access[0]) else {
+                return None;
+            };
+            let is_whole = terms.node(access[1]).op == Op::Index(level)
+                && shape[1..] == args[..1]
+                && !terms.mentions(access[0], level);
+            (is_whole && terms.egraph[access[0]].data.is_fusible).then_some((read, shape[0]))
+        })?;
+        let nest = self.attempt(Native::FuseReshape, |walk| {
+            let terms = walk.terms();
+            let extents: Vec<Id> =
+                (0..terms.ty(source).rank()).map(|axis| terms.some_extent(source, axis)).collect();
+            let levels =
+                level..terms.binder_levels(args[1], extents.len()).map(|_| level + extents.len() as Level)?;
+            let indices: Vec<Id> = levels.clone().map(|level| terms.add(Op::Index(level), [])).collect();
+            // Substitution keeps inner binders clear of the new levels, so the read goes by way of a variable.
+            let variable = Op::Carried(level, 0, terms.ty(read));
+            let (stand_in, element) = (terms.add(variable, []), terms.element(source, &indices));
+            let (body, position) =
+                (terms.replace(args[1], level, &[(read, stand_in)])?, flat_position(terms, level, &extents));
+            let term = terms.substitute(body, &[(variable, element), (Op::Index(level), position)])?;
+            let nest = levels
+                .zip(extents)
+                .rev()
+                .fold(term, |term, (level, count)| terms.map(level, sink, count, term));
+            terms.inherit(nest, fold);
+            Some(nest)
+        })?;
+        self.stay_here();
+        Some(self.visit(nest))
+    }
+}
+
+/// How many elements come before the one at the indices of the levels from `first` on.
+fn flat_position(terms: &mut Terms, first: Level, extents: &[Id]) -> Id {
+    extents.iter().zip(first..).fold(terms.int(0), |before, (&extent, level)| {
+        let (index, start) = (terms.add(Op::Index(level), []), terms.apply(Primitive::Mul, [before, extent]));
+        terms.apply(Primitive::Add, [start, index])
+    })
 }

@@ -34,6 +34,7 @@ enum Kind {
     Filter,
     Concat,
     Product,
+    Reshape,
 }
 
 #[derive(Default)]
@@ -155,21 +156,13 @@ impl Survey<'_> {
                 self.in_loop(id, here, |survey, inside| survey.value(args[body], inside));
                 self.note_filter(id, here);
             }
-            Op::Routine(routine @ (Routine::Append | Routine::Product)) => {
-                let kind = if routine == Routine::Append { Kind::Concat } else { Kind::Product };
-                let absorbed: &[Kind] =
-                    if kind == Kind::Concat { &[Kind::Map, Kind::Concat] } else { &[Kind::Product] };
-                args.iter().for_each(|&arg| self.absorb(arg, here, absorbed));
-                self.account(id, here);
-                let operands = args.iter().map(|&arg| self.place(arg, here)).collect();
-                let producer =
-                    Producer { operands, time: self.state.time + 1, ..self.producer(kind, vec![id]) };
-                self.state.producers.insert((id, here), producer);
-                return;
+            Op::Routine(Routine::Append) => {
+                return self.whole_arrays(id, here, Kind::Concat, &[Kind::Map, Kind::Concat]);
             }
-            Op::Routine(Routine::Reshape) => {
-                args.iter().for_each(|&arg| self.absorb(arg, here, &[Kind::Map]))
+            Op::Routine(Routine::Product) => {
+                return self.whole_arrays(id, here, Kind::Product, &[Kind::Product]);
             }
+            Op::Routine(Routine::Reshape) => return self.whole_arrays(id, here, Kind::Reshape, &[Kind::Map]),
             Op::Extent(0) => self.absorb(args[0], here, &[Kind::Filter]),
             Op::If => {
                 self.value(args[0], here);
@@ -185,6 +178,16 @@ impl Survey<'_> {
     fn producer(&self, kind: Kind, nodes: Vec<Id>) -> Producer {
         let State { arms, time, ref open, .. } = self.state;
         Producer { kind, nodes, arms, time, loops: open.len(), ..Producer::default() }
+    }
+
+    /// A producer that takes whole arrays, and can take in those of the `absorbed` kinds.
+    fn whole_arrays(&mut self, id: Id, here: Instance, kind: Kind, absorbed: &[Kind]) {
+        let args = &self.graph[id].args;
+        args.iter().for_each(|&arg| self.absorb(arg, here, absorbed));
+        self.account(id, here);
+        let operands = args.iter().map(|&arg| self.place(arg, here)).collect();
+        let producer = Producer { operands, time: self.state.time + 1, ..self.producer(kind, vec![id]) };
+        self.state.producers.insert((id, here), producer);
     }
 
     fn note_filter(&mut self, repeat: Id, here: Instance) {
@@ -370,7 +373,8 @@ impl Survey<'_> {
             (Kind::Map, _) => self.is_map_worthwhile(producer, element),
             _ if producer.is_needed_whole || !reads.iter().all(|read| read.is_once_each) => false,
             (Kind::Filter, _) => elements.next().is_none_or(is_folded) && elements.next().is_none(),
-            (Kind::Concat, [read]) => rank == 1 && (read.loops == 0 || is_folded(read)),
+            (Kind::Concat, [read]) => rank == 1 && read.loops <= 1,
+            (Kind::Reshape, [read]) => rank == 1 && is_folded(read),
             (Kind::Product, [read]) => read.loops < rank,
             _ => false,
         }
