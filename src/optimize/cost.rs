@@ -1,6 +1,6 @@
 //! The cost model: roughly the machine operations of one call, if every loop has a few rounds.
 
-use crate::ir::{Graph, Id, Info, Node, Op, Order, Sink, Sinks, access};
+use crate::ir::{Graph, Id, Info, Node, Op, Order, Primitive, Sink, Sinks, access};
 use crate::runtime::{Routine, Scalar};
 
 /// The rounds that a loop is taken to have.
@@ -28,6 +28,10 @@ pub fn cost<'a>(node: &Node, own: Info, info: impl Fn(Id) -> Info, operand: impl
         Op::Loop(_, Order::Sequential | Order::Effects) => {
             let carried = operand(node.args[1]).args.iter().filter(|&&slot| info(slot).ty.value().is_some());
             4.0 * ROUNDS * carried.count() as f64 + own_cost(node, &info)
+        }
+        // Vectors would run both arms, and read each element under a mask.
+        Op::If if matches!(operand(node.args[0]).applies(), Some((Primitive::Lt, &[index, _])) if matches!(operand(index).op, Op::Index(_))) => {
+            ROUNDS
         }
         Op::Map(_, Sinks::COLLECT) if is_view(node, &operand) => LOOP_SETUP,
         // The loops that it would be written as are taken to have more rounds than they do.

@@ -125,10 +125,16 @@ impl Walk<'_, '_> {
         })
     }
 
-    /// A fold whose rounds test `i < m` is two folds, each of which knows the answer.
+    /// A map whose rounds test `i < m` is two loops, each of which knows the answer.
     pub(super) fn split_range(&mut self, fold: Id) -> Option<Id> {
         let Node { op: Op::Map(level, sinks), args } = self.node(fold).clone() else { return None };
-        let (Sink::Fold(primitive), terms) = (sinks.single()?, &self.rewriter.terms) else { return None };
+        let (sink, terms) = (sinks.single()?, &self.rewriter.terms);
+        // A map that is to be fused is split in its consumer, and a row is written straight to its place.
+        (sink != Sink::Collect
+            || (!terms.egraph[fold].data.is_fusible
+                && self.regions.iter().all(|region| region.round.is_none_or(|round| !round.collects))))
+        .then_some(())?;
+        (!terms.ty(args[1]).is_array()).then_some(())?;
         let branches =
             terms.depending_on(&args[1..2], level).into_iter().filter(|&id| terms.node(id).op == Op::If);
         let (test, border) =
@@ -153,15 +159,35 @@ impl Walk<'_, '_> {
             let (shifted, rest) =
                 (terms.apply(Primitive::Add, [border, index]), terms.apply(Primitive::Sub, [count, border]));
             let tail = terms.substitute(tail?, &[(Op::Index(level), shifted)])?;
-            Some(
-                [(border, head?), (rest, tail)]
-                    .map(|(count, body)| terms.map(level, Sink::Fold(primitive), count, body)),
-            )
+            Some([(border, index, head?), (rest, shifted, tail)])
         })?;
         self.fuel -= 50;
         self.stay_here();
-        let totals = halves.map(|half| self.step(Op::Let, half));
+        let Sink::Fold(primitive) = sink else {
+            let terms = self.terms();
+            let zero = terms.constant(Scalar::zero(terms.ty(args[1]).kind));
+            let blank = terms.add_like(fold, Node::new(Op::Map(level, sinks), [args[0], zero, args[2]]));
+            terms.egraph[blank].data.is_fusible = false;
+            self.push(Op::Let, blank);
+            return Some(halves.into_iter().fold(blank, |array, half| self.store_range(array, level, half)));
+        };
+        let totals = halves.map(|(count, _, body)| {
+            let half = self.terms().map(level, sink, count, body);
+            self.step(Op::Let, half)
+        });
         Some(self.terms().apply(primitive, totals))
+    }
+
+    fn store_range(&mut self, array: Id, level: Level, (count, position, element): (Id, Id, Id)) -> Id {
+        let terms = self.terms();
+        let (ty, goes_on) = (terms.ty(array), terms.constant(Scalar::Bool(true)));
+        let (phi, (steps, element)) = (terms.add(Op::Carried(level, 0, ty), []), terms.chain(element));
+        let (starts, next) = (terms.add(Op::Bundle, [array]), terms.add(Op::Set, [phi, position, element]));
+        let end = terms.add(Op::Bundle, [next, goes_on]);
+        let body = terms.chained(&steps, end);
+        let repeat = terms.add(Op::Loop(level, Order::Independent), [count, starts, body]);
+        let repeat = self.step(Op::Let, repeat);
+        self.terms().out(repeat, 0, ty)
     }
 
     /// A reshaped map over one axis is a map over the new axes.
