@@ -264,6 +264,10 @@ impl<'a> Printer<'a> {
     }
 
     fn text(&mut self, template: Template, values: &[Var]) -> Term {
+        // A string is one line, so a longer term needs a name.
+        if self.pending.iter().any(|(var, term, _)| values.contains(var) && term.to_string().contains('\n')) {
+            self.flush();
+        }
         let mut values = self.terms(values).into_iter();
         let hole = |Hole { format, .. }| {
             let value = values.next().expect("a value for each hole");
