@@ -80,9 +80,10 @@ impl Walk<'_, '_> {
             fixed.iter().partition(|&&factor| self.is_available(factor, depth));
 
         let terms = self.terms();
+        let checked = Round { count: checked_count(terms, k, &results), ..k };
         let matrices = [
-            tabulated(terms, &left, &[x, k], x.level)?,
-            tabulated(terms, &right, &[&[k], &results[1..]].concat(), x.level)?,
+            tabulated(terms, &left, &[x, checked], x.level)?,
+            tabulated(terms, &right, &[&[checked], &results[1..]].concat(), x.level)?,
         ];
         let operands: Vec<Id> = matrices.into_iter().chain(product_of(terms, &scale)).collect();
         let product = terms.add(Op::Routine(Routine::Product), operands);
@@ -128,6 +129,15 @@ fn factors(terms: &Terms, product: Id) -> Option<Vec<Id>> {
 
 fn product_of(terms: &mut Terms, factors: &[Id]) -> Option<Id> {
     factors.iter().copied().reduce(|a, b| terms.apply(Primitive::Mul, [a, b]))
+}
+
+/// If the result is empty nothing was read, and so the operands may be shorter than the sum.
+fn checked_count(terms: &mut Terms, sum: Round, results: &[Round]) -> Id {
+    let zero = terms.int(0);
+    results.iter().fold(sum.count, |count, round| {
+        let is_empty = terms.apply(Primitive::Le, [round.count, zero]);
+        terms.apply(Primitive::Select, [is_empty, zero, count])
+    })
 }
 
 /// The array of a product over some rounds, with binders from `first` on.
