@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::Arc;
 
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{
     self, AbiParam, BlockArg, InstBuilder, MemFlagsData, Signature, StackSlotData, StackSlotKind, Type,
     Value, types,
@@ -221,7 +221,17 @@ impl<'a> Emitter<'a, '_> {
     /// Cranelift places instructions in a branch's second target first, and stops hoisting out of a loop
     /// once it has been to a block outside it. So the way that `stays` in the loop must be second.
     fn fork(&mut self, test: Value, stays: ir::Block, leaves: ir::Block, values: &[Value]) {
-        let fails = self.builder.ins().icmp_imm_s(IntCC::Equal, test, 0);
+        let graph = &self.builder.func.dfg;
+        let fails = match graph.value_def(test).inst().map(|inst| graph.insts[inst]) {
+            // Cranelift turns a negated comparison of ints round by itself, but not one of floats.
+            // The unordered conditions that this takes have been tried on x86 only.
+            Some(ir::InstructionData::FloatCompare { cond, args: [x, y], .. })
+                if cfg!(target_arch = "x86_64") =>
+            {
+                self.builder.ins().fcmp(cond.complement(), x, y)
+            }
+            _ => self.builder.ins().icmp_imm_s(IntCC::Equal, test, 0),
+        };
         self.builder.ins().brif(fails, leaves, &arguments(values), stays, &[]);
     }
 
