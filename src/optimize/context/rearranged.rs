@@ -126,12 +126,12 @@ impl Walk<'_, '_> {
     }
 
     /// A map whose rounds test `i < m` is two loops, each of which knows the answer.
-    pub(super) fn split_range(&mut self, fold: Id) -> Option<Id> {
-        let Node { op: Op::Map(level, sinks), args } = self.node(fold).clone() else { return None };
+    pub(super) fn split_range(&mut self, map: Id) -> Option<Id> {
+        let Node { op: Op::Map(level, sinks), args } = self.node(map).clone() else { return None };
         let (sink, terms) = (sinks.single()?, &self.rewriter.terms);
         // A map that is to be fused is split in its consumer, and a row is written straight to its place.
         (sink != Sink::Collect
-            || (!terms.egraph[fold].data.is_fusible
+            || (!terms.egraph[map].data.is_fusible
                 && self.regions.iter().all(|region| region.round.is_none_or(|round| !round.collects))))
         .then_some(())?;
         (!terms.ty(args[1]).is_array()).then_some(())?;
@@ -166,7 +166,7 @@ impl Walk<'_, '_> {
         let Sink::Fold(primitive) = sink else {
             let terms = self.terms();
             let zero = terms.constant(Scalar::zero(terms.ty(args[1]).kind));
-            let blank = terms.add_like(fold, Node::new(Op::Map(level, sinks), [args[0], zero, args[2]]));
+            let blank = terms.add_like(map, Node::new(Op::Map(level, sinks), [args[0], zero, args[2]]));
             terms.egraph[blank].data.is_fusible = false;
             self.push(Op::Let, blank);
             return Some(halves.into_iter().fold(blank, |array, half| self.store_range(array, level, half)));
