@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use cli::{Cli, Command, Shared};
 use report::Reporter;
-use whisk::diagnostic::{Error, Result};
-use whisk::session::{Mode, Session, Timing, read_source};
+use whisk::session::{Timing, read_source};
+use whisk::{Error, Mode, Result, Session};
 
 fn main() -> ExitCode {
     let (command, shared) = Cli::read();

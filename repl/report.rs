@@ -53,7 +53,7 @@ impl Reporter {
     fn write(&self, heading: &str, color: Color, error: &Error, sources: &Sources) {
         let mut text = format!("{} {}\n", heading.fg(self.color.then_some(color)), error.message);
         if let Some(span) = error.span.filter(|span| !span.is_built_in()) {
-            let brief = || format!("  at {}: {}\n", place(span, sources), excerpt(span, sources));
+            let brief = || format!("  at {}: {}\n", sources.place(span), excerpt(span, sources));
             text += &self.quotation(error, span, sources).unwrap_or_else(brief);
         }
         for caller in &error.callers {
@@ -61,7 +61,7 @@ impl Reporter {
                 text,
                 "  in {}, called at {}: {}",
                 caller.function,
-                place(caller.span, sources),
+                sources.place(caller.span),
                 excerpt(caller.span, sources)
             );
         }
@@ -106,17 +106,6 @@ fn is_quotable(span: Span, sources: &Sources) -> bool {
         before.rsplit('\n').next().unwrap_or("").len() + after.lines().next().unwrap_or("").len()
             <= LONGEST_LINE
     }
-}
-
-fn place(span: Span, sources: &Sources) -> String {
-    let source = sources.get(span.source);
-    let before = &source.text[..span.start as usize];
-    format!(
-        "{}:{}:{}",
-        source.name,
-        before.matches('\n').count() + 1,
-        before.chars().rev().take_while(|&c| c != '\n').count() + 1
-    )
 }
 
 fn excerpt(span: Span, sources: &Sources) -> String {

@@ -54,6 +54,31 @@ impl Sources {
     pub fn get(&self, id: SourceId) -> &Source {
         &self.0[id.0 as usize]
     }
+
+    /// Where a span starts.
+    pub fn place(&self, span: Span) -> Place<'_> {
+        if span.is_built_in() {
+            return Place { name: "<built-in>", line: 1, column: 1 };
+        }
+        let Source { name, text } = self.get(span.source);
+        let before = &text[..span.start as usize];
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        Place { name, line: before.matches('\n').count() + 1, column }
+    }
+}
+
+/// A line and a column, counted from 1. It prints as `name:line:column`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place<'a> {
+    pub name: &'a str,
+    pub line: usize,
+    pub column: usize,
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.name, self.line, self.column)
+    }
 }
 
 /// A remark about a second place in the source.

@@ -45,6 +45,9 @@ pub struct Executable {
     pub listing: String,
 }
 
+// SAFETY: the module is touched only to be freed, and a call keeps all its state on its own thread.
+unsafe impl Sync for Executable {}
+
 impl Executable {
     pub fn new(plan: &Plan, host: &Arc<Host>, listing: Option<Listing>) -> Result<Executable> {
         let mut unit = Unit::new(plan, host, listing)?;

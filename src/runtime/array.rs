@@ -35,7 +35,7 @@ impl Element for f64 {}
 /// Every index within the extents addresses an element inside the buffer.
 #[derive(Clone, Debug)]
 pub struct Array {
-    /// `None` only if there is no element.
+    /// `None` if there is no element, or if they are [borrowed](Array::borrowed).
     buffer: Option<Buffer>,
     data: *mut u8,
     kind: Kind,
@@ -73,6 +73,24 @@ impl Array {
         let mut array = Array::unfilled(kind, extents, 1)?;
         array.elements_mut()?.copy_from_slice(elements);
         Ok(array)
+    }
+
+    /// A row-major array on memory that is not its own. Having no buffer, it is copied before a write.
+    ///
+    /// # Safety
+    /// `data` holds these elements for as long as the array, or any clone or view of it, is in use.
+    pub(super) unsafe fn borrowed(kind: Kind, extents: &[usize], data: *const u8) -> Array {
+        let (extents, strides) = (extents.into(), row_major(extents));
+        Array { buffer: None, data: data.cast_mut(), kind, extents, strides }
+    }
+
+    /// This array, or a copy if its elements are borrowed.
+    pub(crate) fn into_owned(self) -> Result<Array> {
+        if self.buffer.is_none() { self.copy() } else { Ok(self) }
+    }
+
+    pub(super) fn first_byte(&self) -> *const u8 {
+        self.data
     }
 
     pub fn text(text: &str) -> Result<Array> {

@@ -72,6 +72,7 @@ pub struct Failure {
 
 impl Failure {
     const LONGEST_TRACE: usize = 16;
+    const TOO_DEEP: &str = "the recursion is too deep";
 
     /// Notes the next site outward. A recursion's repeats are noted once.
     pub fn at(mut self, site: SiteId) -> Failure {
@@ -81,8 +82,12 @@ impl Failure {
         self
     }
 
+    pub fn is_too_deep(&self) -> bool {
+        self.error.message == Failure::TOO_DEEP
+    }
+
     pub fn too_deep() -> Failure {
-        let error = Error::new("the recursion is too deep");
+        let error = Error::new(Failure::TOO_DEEP);
         error.with_help("check that it reaches a case that returns, or write it as a loop").into()
     }
 }

@@ -11,6 +11,7 @@ mod sort;
 pub mod template;
 pub mod threads;
 mod value;
+mod view;
 
 pub use array::{Array, Element, Extents, MAX_ELEMENTS, MAX_RANK};
 pub use buffer::Buffer;
@@ -18,3 +19,4 @@ pub use host::{Failure, Host, Interrupter, SiteId};
 pub use routine::Routine;
 pub use template::Template;
 pub use value::{Kind, Scalar, Ty, Value};
+pub use view::{Number, View};

@@ -2,6 +2,7 @@
 
 mod check;
 mod echo;
+mod embedding;
 mod lifetimes;
 mod params;
 mod pipeline;
@@ -21,6 +22,7 @@ use crate::optimize::RuleSet;
 use crate::runtime::threads::STACK_BYTES;
 use crate::runtime::{Host, Interrupter};
 
+pub use embedding::{Function, Type, Value};
 pub use pipeline::Compiled;
 pub use queries::{Stage, Timing};
 pub use script::read_source;

@@ -1,0 +1,186 @@
+//! A function that is compiled once and called from Rust.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Type, Value, misuse};
+use crate::codegen::Executable;
+use crate::diagnostic::{Error, Result};
+use crate::inspect::{Counts, Signature, as_whisk};
+use crate::interpret::Interpreter;
+use crate::ir::{Program, Site, Weight};
+use crate::lower::{Callable, Data, Lowered, Tree, lower_call};
+use crate::runtime::{self, Failure, Host};
+use crate::session::{Compiled, Engine, Mode, Session};
+use crate::syntax::ast::Name;
+
+/// A function that [`Session::function`] has compiled for one list of types.
+///
+/// It is `Send` and `Sync`, and may outlive its session. It keeps the values that the top-level
+/// variables had when it was compiled, and later definitions do not change it.
+pub struct Function {
+    signature: Signature,
+    /// The leaves of what the function captured and of the variables that it reads.
+    captured: Vec<runtime::Value>,
+    compiled: Compiled,
+    /// `None` if it is interpreted.
+    code: Option<Executable>,
+    compile_time: Duration,
+    leaf_count: usize,
+    has_effects: bool,
+    host: Arc<Host>,
+    pool: Arc<rayon::ThreadPool>,
+}
+
+impl Session {
+    /// Compiles a function for arguments of these types. `function` is its name, or any other expression
+    /// whose value is a function.
+    ///
+    /// ```
+    /// use whisk::{Session, Type};
+    ///
+    /// let mut session = Session::new(Default::default(), std::io::sink())?;
+    /// let scale = session.function("|x, k| k * x", &[Type::floats(1), Type::FLOAT])?;
+    /// assert_eq!(scale.call(&[(&[1.0, 2.0]).into(), 3.0.into()])?.floats()?, [3.0, 6.0]);
+    /// # Ok::<(), whisk::Error>(())
+    /// ```
+    pub fn function(&mut self, function: &str, parameters: &[Type]) -> Result<Function> {
+        self.enter(|session| {
+            let (expression, start) = (session.parse_expression("<function>", function)?, Instant::now());
+            let callee = session.evaluate(&expression, Mode::Interactive, &[])?;
+            let examples = parameters.iter().map(Type::example).collect::<Result<Vec<_>>>()?;
+            let arguments: Vec<(Name, Data)> = session.parameter_names(&callee).zip(examples).collect();
+            let lowered =
+                lower_call(&session.globals, session.settings(), &callee, &arguments, expression.span)?;
+            let parameters = arguments.iter().zip(parameters).map(|((name, _), ty)| (*name, ty.0.clone()));
+            session.finish_function(lowered, parameters.collect(), start)
+        })
+    }
+
+    /// The names that the function gives its parameters, and after them `x1`, `x2` and so on by position.
+    fn parameter_names<'a>(&'a self, callee: &'a Data) -> impl Iterator<Item = Name> {
+        let written = match callee {
+            Tree::Function(Callable::Named(name), _) => &self.globals.functions[name].parameters[..],
+            Tree::Function(Callable::Lambda(lambda), _) => &lambda.function.parameters,
+            _ => &[],
+        };
+        let numbered = (written.len() + 1..).map(|position| format!("x{position}").into());
+        written.iter().map(|parameter| parameter.name.name).chain(numbered)
+    }
+
+    fn finish_function(
+        &self,
+        Lowered { program, inputs, value, .. }: Lowered,
+        parameters: Vec<(Name, Tree<runtime::Ty>)>,
+        start: Instant,
+    ) -> Result<Function> {
+        let leaves = || inputs.iter().flat_map(|input| input.values(&self.globals));
+        let given = parameters.iter().flat_map(|(_, ty)| ty.leaves()).count();
+        let compiled = self.compile(program)?;
+        let code = (self.options.engine != Engine::Interpreter)
+            .then(|| Executable::new(&compiled.plan, &self.host, None))
+            .transpose()?;
+        let functions = &compiled.program.functions;
+        Ok(Function {
+            signature: Signature { parameters, result: value },
+            captured: leaves().skip(given).cloned().collect(),
+            leaf_count: leaves().count(),
+            has_effects: functions.iter().any(|f| f.graph.info(f.root).weight == Weight::Effect),
+            compiled,
+            code,
+            compile_time: start.elapsed(),
+            host: self.host.clone(),
+            pool: self.pool.clone(),
+        })
+    }
+}
+
+impl Function {
+    /// Runs the function on arguments of the types that it was compiled for.
+    ///
+    /// A borrowed slice is read where it lies. It is copied only if the function writes to that
+    /// parameter or returns a part of it, so the caller's memory never changes.
+    pub fn call(&self, arguments: &[Value]) -> Result<Value<'static>> {
+        let results = self.run_on_enough_stack(arguments);
+        let flushed = if self.has_effects { self.host.write(|output| output.flush()) } else { Ok(()) };
+        let results = results.map_err(|failure| Site::locate(&self.compiled.program.sites, failure))?;
+        flushed?;
+        Value::from_leaves(&self.signature.result, &mut results.into_iter())
+    }
+
+    pub fn result_type(&self) -> Type {
+        Type(self.signature.result.clone())
+    }
+
+    /// The extracted program as Whisk, which `whisk show` prints.
+    pub fn program(&self) -> String {
+        as_whisk(&self.compiled.plan, &self.signature)
+    }
+
+    /// The counts of loops, operations and rules that `whisk show --json` prints.
+    pub fn report(&self) -> serde_json::Value {
+        Counts::of(&self.compiled.plan).to_json(&self.compiled.report, self.compile_time)
+    }
+
+    /// The graph and the plan, for an analysis of one's own.
+    pub fn compiled(&self) -> &Compiled {
+        &self.compiled
+    }
+
+    /// Handing a call to the session's threads takes microseconds, so it runs on the caller's. But only
+    /// theirs have the stack for deep recursion. A call that runs out starts again there; one whose
+    /// effects that would repeat starts there at once.
+    fn run_on_enough_stack(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>, Failure> {
+        let may_recurse = self.compiled.program.functions.len() > 1;
+        if self.code.is_some() && !(may_recurse && self.has_effects) {
+            match self.run(arguments) {
+                Err(failure) if may_recurse && failure.is_too_deep() => {}
+                outcome => return outcome,
+            }
+        }
+        self.pool.install(|| self.run(arguments))
+    }
+
+    fn run(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>, Failure> {
+        let leaves = self.leaves(arguments)?;
+        match &self.code {
+            Some(code) => code.call(leaves),
+            None => {
+                Interpreter::new(&self.compiled.program.functions, &self.host).call(Program::ENTRY, leaves)
+            }
+        }
+    }
+
+    fn leaves(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>> {
+        let (parameters, mut leaves) = (&self.signature.parameters, Vec::with_capacity(self.leaf_count));
+        if arguments.len() != parameters.len() {
+            return Err(self.wrong_count(arguments.len()));
+        }
+        for (argument, (name, ty)) in arguments.iter().zip(parameters) {
+            if !argument.lend(ty, &mut leaves)? {
+                let (function, found) = (self.name(), argument.ty());
+                return Err(misuse(format!(
+                    "`{function}` was compiled for {ty} as `{name}`, but it is {found}"
+                )));
+            }
+        }
+        leaves.extend_from_slice(&self.captured);
+        Ok(leaves)
+    }
+
+    fn wrong_count(&self, given: usize) -> Error {
+        let wanted = self.signature.parameters.len();
+        let plural = if wanted == 1 { "" } else { "s" };
+        misuse(format!("`{}` was compiled for {wanted} argument{plural}, not {given}", self.name()))
+    }
+
+    fn name(&self) -> Name {
+        self.compiled.program.function(Program::ENTRY).name
+    }
+}
+
+impl std::fmt::Debug for Function {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Function").field(&self.name()).finish_non_exhaustive()
+    }
+}
