@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ErrorKind;
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
 use whisk::diagnostic::{Cause, Error, Result, nearest};
+use whisk::runtime::Width;
 use whisk::session::{Engine, Options, Session, Stage};
 
 const USAGE: &str = "whisk [OPTIONS] [FILE [NAME=VALUE]...]
@@ -93,6 +94,9 @@ pub struct Shared {
     /// How many threads to use [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     threads: Option<NonZeroU16>,
+    /// The widest vectors to use: 128, 256 or 512 [default: the widest that the machine has]
+    #[arg(long, global = true, value_name = "BITS")]
+    vector_bits: Option<Width>,
     /// Load a file of rules
     #[arg(long, global = true, value_name = "FILE")]
     rules: Vec<PathBuf>,
@@ -157,6 +161,7 @@ impl Shared {
             engine,
             fast_math: self.fast_math,
             threads: self.threads.map(|threads| threads.get().into()),
+            width: self.vector_bits,
         }
     }
 

@@ -5,17 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
+use super::Width;
 use crate::diagnostic::{Cause, Error, Result};
 
 pub struct Host {
     output: Mutex<Box<dyn Write + Send>>,
     pub interrupter: Interrupter,
+    pub width: Width,
     start: Instant,
 }
 
 impl Host {
     pub fn new(output: Box<dyn Write + Send>) -> Host {
-        Host { output: Mutex::new(output), interrupter: Interrupter::default(), start: Instant::now() }
+        let (interrupter, width) = (Interrupter::default(), Width::widest());
+        Host { output: Mutex::new(output), interrupter, width, start: Instant::now() }
+    }
+
+    /// Keeps compiled code to vectors no wider than this.
+    pub fn narrowed(self, width: Option<Width>) -> Host {
+        Host { width: width.map_or(self.width, |width| width.min(self.width)), ..self }
     }
 
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

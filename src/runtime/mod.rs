@@ -12,6 +12,7 @@ pub mod template;
 pub mod threads;
 mod value;
 mod view;
+mod width;
 
 pub use array::{Array, Element, Extents, MAX_ELEMENTS, MAX_RANK};
 pub use buffer::Buffer;
@@ -20,3 +21,4 @@ pub use routine::Routine;
 pub use template::Template;
 pub use value::{Kind, Scalar, Ty, Value};
 pub use view::{Number, View};
+pub use width::Width;

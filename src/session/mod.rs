@@ -20,7 +20,7 @@ use crate::diagnostic::{Cause, Error, Result, Sources};
 use crate::lower::Globals;
 use crate::optimize::RuleSet;
 use crate::runtime::threads::STACK_BYTES;
-use crate::runtime::{Host, Interrupter};
+use crate::runtime::{Host, Interrupter, Width};
 
 pub use embedding::{Function, Type, Value};
 pub use pipeline::Compiled;
@@ -43,6 +43,8 @@ pub struct Options {
     pub fast_math: bool,
     /// One for each core if `None`.
     pub threads: Option<usize>,
+    /// The widest vectors to use, if not the widest that the machine has.
+    pub width: Option<Width>,
 }
 
 /// What becomes of a script's values and variables.
@@ -78,7 +80,7 @@ impl Session {
             .build();
         Ok(Session {
             options,
-            host: Arc::new(Host::new(Box::new(output))),
+            host: Arc::new(Host::new(Box::new(output)).narrowed(options.width)),
             pool: Arc::new(pool.map_err(|why| Error::new(format!("cannot start the threads: {why}")))?),
             sources: Sources::default(),
             globals: Globals::default(),
