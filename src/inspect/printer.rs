@@ -287,6 +287,11 @@ impl<'a> Printer<'a> {
             Routine::Fail(_) => {
                 Term::call("assert", [Term::atom("false")].into_iter().chain(self.terms(arguments)))
             }
+            Routine::Save(form) => {
+                let mut terms = self.terms(arguments).into_iter();
+                let mut next = || terms.next().expect("a path, and a leaf for each hole");
+                Term::call("save", [next(), Term::atom(form.render(str::to_string, |_| next().to_string()))])
+            }
             Routine::SameText => Term::apply(Primitive::Eq, &self.terms(arguments)),
             Routine::Product => {
                 let ranks: Vec<u8> = arguments.iter().map(|&var| self.variables[var].ty.rank).collect();

@@ -6,10 +6,11 @@ use super::calls::wrong_count;
 use super::emit::{Step, Val};
 use super::flow::Flow;
 use super::scope::FrameKind;
-use super::{Lowerer, Tree};
+use super::{Data, Lowerer, Tree};
 use crate::diagnostic::Error;
 use crate::interpret::Interpreter;
 use crate::ir::{Function, Id, Op, Program, Site, Weight};
+use crate::runtime::files::Contents;
 use crate::runtime::template::{Hole, TemplateBuilder};
 use crate::runtime::{Host, Routine, Template, Ty, files};
 use crate::syntax::ast::{Call, ExprKind};
@@ -61,13 +62,28 @@ impl Lowerer<'_> {
 
     pub(super) fn save(&mut self, path: &Val, value: &Val) -> Flow<Val> {
         let path = self.expect(path, Ty::TEXT, "a path")?;
-        let Some(value) = self.operand(value) else {
-            return self
-                .refuse(format!("a `.npy` file holds one array or scalar, not {}", self.type_of(value)));
-        };
+        let (value, mut form) = (self.savable(value)?, TemplateBuilder::default());
+        value.spell(&mut form, Hole::default());
         self.has_saved = true;
-        self.effect(Op::Routine(Routine::Save), [path, value.id]);
+        let leaves = value.leaves().map(|operand| operand.id);
+        self.effect(Op::Routine(Routine::Save(form.finish())), [path].into_iter().chain(leaves));
         Ok(Tree::UNIT)
+    }
+
+    /// The value as records and leaves, which are all that a file gives back.
+    fn savable(&mut self, value: &Val) -> Flow<Val> {
+        match value {
+            Tree::Leaf(_) => Ok(value.clone()),
+            Tree::Empty => Ok(self.blank(Ty::FLOAT.with_rank(1)).into()),
+            Tree::Record(_, parts) => {
+                Ok(value.with_parts(parts.iter().map(|part| self.savable(part)).collect::<Flow<_>>()?))
+            }
+            Tree::Unusable(why) => self.refuse(&**why),
+            Tree::Tuple(_) | Tree::Function(..) => {
+                let error = Error::at(self.span, format!("{} cannot be saved", self.type_of(value)));
+                Err(error.with_help("a file holds an array, or a record such as `(x = a, y = b)`").into())
+            }
+        }
     }
 
     /// Reads the file now, since its contents give the type.
@@ -88,7 +104,8 @@ impl Lowerer<'_> {
                 .refuse("`load` comes before the effects of its statement; give it a statement of its own");
         }
         let path = self.evaluate_now(path)?;
-        Ok(self.given("loaded", Tree::Leaf(files::load(Path::new(&path))?)))
+        let value = self.given("loaded", loaded(files::load(Path::new(&path))?, "", &path));
+        self.bounded(value)
     }
 
     fn evaluate_now(&mut self, text: Id) -> Flow<String> {
@@ -114,6 +131,18 @@ impl Lowerer<'_> {
             results: vec![],
             graph: self.body.graph.clone(),
             root,
+        }
+    }
+}
+
+/// The value of a file's contents, or of the field `name` in them.
+fn loaded(contents: Contents, name: &str, path: &str) -> Data {
+    match contents {
+        Contents::Value(value) => Tree::Leaf(value),
+        Contents::Unusable(why) => Tree::Unusable(format!("cannot use `{name}` of `{path}`: {why}").into()),
+        Contents::Record(fields) => {
+            let names = fields.iter().map(|(name, _)| name.into()).collect();
+            Tree::Record(names, fields.into_iter().map(|(name, field)| loaded(field, &name, path)).collect())
         }
     }
 }

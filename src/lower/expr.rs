@@ -149,7 +149,10 @@ impl Lowerer<'_> {
 
     fn field(&mut self, value: &Expr, field: Ident) -> Flow<Val> {
         let value = self.expr(value)?;
-        Ok(value.parts()[self.field_position(&value, field)?].clone())
+        match &value.parts()[self.field_position(&value, field)?] {
+            Tree::Unusable(why) => self.refuse(&**why),
+            part => Ok(part.clone()),
+        }
     }
 
     pub(super) fn field_position(&self, value: &Val, field: Ident) -> Flow<usize> {

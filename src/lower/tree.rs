@@ -24,6 +24,8 @@ pub enum Tree<L> {
     Record(Vec<Name>, Vec<Tree<L>>),
     /// A function and the values that it captured.
     Function(Callable, Vec<Tree<L>>),
+    /// A field of a loaded file that is no value, such as a column of text, and the error for using it.
+    Unusable(Arc<str>),
 }
 
 pub type TypeTree = Tree<Ty>;
@@ -78,7 +80,7 @@ impl<L> Tree<L> {
 
     pub fn parts(&self) -> &[Tree<L>] {
         match self {
-            Tree::Leaf(_) | Tree::Empty => &[],
+            Tree::Leaf(_) | Tree::Empty | Tree::Unusable(_) => &[],
             Tree::Tuple(parts) | Tree::Record(_, parts) | Tree::Function(_, parts) => parts,
         }
     }
@@ -87,6 +89,7 @@ impl<L> Tree<L> {
     pub fn with_parts<M>(&self, parts: Vec<Tree<M>>) -> Tree<M> {
         match self {
             Tree::Leaf(_) | Tree::Empty => Tree::Empty,
+            Tree::Unusable(why) => Tree::Unusable(why.clone()),
             Tree::Tuple(_) => Tree::Tuple(parts),
             Tree::Record(names, _) => Tree::Record(names.clone(), parts),
             Tree::Function(callable, _) => Tree::Function(callable.clone(), parts),
@@ -101,6 +104,7 @@ impl<L> Tree<L> {
                 names.iter().map(|&name| Some(&other.parts()[other.position(name)?])).collect()
             }
             (Tree::Function(a, _), Tree::Function(b, parts)) if a == b => Some(parts.iter().collect()),
+            (Tree::Unusable(_), Tree::Unusable(_)) => Some(vec![]),
             (Tree::Tuple(_), Tree::Tuple(_)) | (Tree::Empty, Tree::Empty) => {
                 Some(other.parts().iter().collect())
             }
@@ -158,6 +162,7 @@ impl<L> Tree<L> {
         match self {
             Tree::Leaf(_) => return text.hole(hole),
             Tree::Empty => return text.literal("[]"),
+            Tree::Unusable(_) => return text.literal("<not numbers>"),
             Tree::Function(callable, _) => return text.literal(&callable.to_string()),
             Tree::Tuple(_) | Tree::Record(..) => text.literal("("),
         }

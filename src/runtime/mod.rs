@@ -5,7 +5,6 @@ mod buffer;
 pub mod files;
 mod host;
 mod linalg;
-mod npy;
 mod routine;
 mod sort;
 pub mod template;

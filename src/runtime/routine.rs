@@ -27,8 +27,8 @@ pub enum Routine {
     /// `(values..)`: fails with this message.
     Fail(Template),
     Clock,
-    /// `(path, value)`
-    Save,
+    /// `(path, leaves..)`: saves the value that is typed this way.
+    Save(Template),
 }
 
 impl Routine {
@@ -46,7 +46,7 @@ impl Routine {
             Routine::Print(_) => "print",
             Routine::Fail(_) => "fail",
             Routine::Clock => "clock",
-            Routine::Save => "save",
+            Routine::Save(_) => "save",
         }
     }
 
@@ -64,7 +64,7 @@ impl Routine {
             Routine::Format(_) => Some(Ty::TEXT),
             Routine::SameText => Some(Ty::BOOL),
             Routine::Clock => Some(Ty::FLOAT),
-            Routine::Print(_) | Routine::Fail(_) | Routine::Save => None,
+            Routine::Print(_) | Routine::Fail(_) | Routine::Save(_) => None,
         }
     }
 
@@ -103,8 +103,9 @@ impl Routine {
                 return host.write(|out| writeln!(out, "{}", line.filled(&operands))).map(|()| None);
             }
             Routine::Fail(message) => return Err(Error::new(message.filled(&operands).to_string())),
-            Routine::Save => {
-                return files::save(Path::new(&*array(0).as_text()), &operands[1]).map(|()| None);
+            Routine::Save(form) => {
+                let contents = files::Contents::assemble(form, &operands[1..]);
+                return files::save(Path::new(&*array(0).as_text()), &contents).map(|()| None);
             }
         };
         Ok(Some(result))

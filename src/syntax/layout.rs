@@ -109,6 +109,10 @@ impl Layout<'_> {
     fn push(&mut self, token: Token, span: Span) -> Result<()> {
         match token {
             Token::Newline => return self.newline(span),
+            // A file may give a field any name, such as `end`.
+            Token::Word(word) if self.last() == Some(&Token::Mark(".")) => {
+                return self.push(Token::Name(word.into()), span);
+            }
             Token::Word("else") if self.last() == Some(&Token::Newline) => _ = self.tokens.pop(),
             _ if matches!(self.last(), None | Some(Token::Newline | Token::Mark("{"))) => {
                 self.statement(&token, span)?

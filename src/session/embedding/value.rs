@@ -137,6 +137,7 @@ impl Value<'_> {
                 Value::Record(names.iter().map(|name| name.as_str()).zip(parts(leaves)?).collect())
             }
             Tree::Function(..) => return Err(misuse(format!("{ty} has no value in Rust"))),
+            Tree::Unusable(why) => return Err(Error::new(&**why)),
         })
     }
 
