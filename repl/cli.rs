@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, ColorChoice, CommandFactory, Parser, Subcommand};
 use whisk::diagnostic::{Cause, Error, Result, nearest};
 use whisk::runtime::Width;
@@ -18,7 +18,29 @@ const EXAMPLES: &str = "Examples:
   whisk sim.wk n=500              run a script, overriding its `param n`
   whisk -e 'sum((1..=100) ^ 2)'   print the value of an expression
   whisk show sim.wk 'step(u)'     print the program that a call compiles to
-  whisk bench sim.wk 'step(u)'    time a call";
+  whisk bench sim.wk 'step(u)'    time a call
+  generate | whisk -              run the script on the standard input
+
+Exit status: 0; 1 for an error in the program or its files; 2 for a wrong command line; 130 after Ctrl-C";
+
+const RUN_EXAMPLES: &str = "Examples:
+  whisk run sim.wk n=500 out=runs/a.csv 'start=[0.0, 1.0]'
+  whisk run sim.wk --rules domain.rules --threads 1";
+
+const CHECK_EXAMPLES: &str = "Example:
+  whisk check sim.wk domain.rules";
+
+const SHOW_EXAMPLES: &str = "Examples:
+  whisk show sim.wk 'step(u)'
+  whisk show sim.wk 'step(u)' --stage asm";
+
+const BENCH_EXAMPLES: &str = "Examples:
+  whisk bench sim.wk 'step(u)' n=100000
+  whisk bench sim.wk 'step(u)' --without fusion --json";
+
+const COMPLETIONS_EXAMPLES: &str = "Examples:
+  whisk completions bash > ~/.local/share/bash-completion/completions/whisk
+  whisk completions fish > ~/.config/fish/completions/whisk.fish";
 
 /// An optimizing compiler and REPL for numeric programs
 #[derive(Parser)]
@@ -41,23 +63,31 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a script; `-` is the standard input
+    #[command(after_help = RUN_EXAMPLES)]
     Run {
+        /// The script
         file: PathBuf,
-        /// Values for the script's `param`s
-        #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
-        params: Vec<(String, String)>,
+        #[command(flatten)]
+        params: Params,
     },
     /// Parse scripts, resolve their names and test their rules, without running them
+    #[command(after_help = CHECK_EXAMPLES)]
     Check {
+        /// Scripts and `.rules` files
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
     /// Run a script silently, then show what a call compiles to
+    #[command(after_help = SHOW_EXAMPLES)]
     Show {
+        /// The script
         file: PathBuf,
         /// Such as 'f(x, 3)'
         #[arg(allow_hyphen_values = true)]
         call: String,
+        #[command(flatten)]
+        params: Params,
+        /// The form to show
         #[arg(long, value_enum, default_value_t)]
         stage: Stage,
         /// Print counts of loops, operations and rules instead
@@ -65,18 +95,42 @@ pub enum Command {
         json: bool,
     },
     /// Run a script silently, then time a call
+    #[command(after_help = BENCH_EXAMPLES)]
     Bench {
+        /// The script
         file: PathBuf,
         /// Such as 'f(x, 3)'
         #[arg(allow_hyphen_values = true)]
         call: String,
+        #[command(flatten)]
+        params: Params,
+        /// Print the times as one object
         #[arg(long)]
         json: bool,
+    },
+    /// Print a script that lets a shell complete this command
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
     },
     #[command(skip)]
     Repl,
     #[command(skip)]
-    Eval { code: String, params: Vec<(String, String)> },
+    Eval { code: String, params: Params },
+}
+
+#[derive(Args)]
+pub struct Params {
+    /// Values for the script's `param`s
+    #[arg(value_name = "NAME=VALUE", value_parser = name_and_value)]
+    overrides: Vec<(String, String)>,
+}
+
+impl Params {
+    pub fn apply(&self, session: &mut Session) {
+        self.overrides.iter().for_each(|(name, value)| session.override_param(name, value));
+    }
 }
 
 /// The options that every command takes.
@@ -111,7 +165,8 @@ pub struct Shared {
 impl Cli {
     /// Exits with status 2 if the command line is wrong.
     pub fn read() -> (Command, Shared) {
-        let Cli { command, file, params, code, shared } = Cli::parse();
+        let Cli { command, file, params, code, shared } =
+            Cli::try_parse().unwrap_or_else(|error| with_param_tip(error).exit());
         let command = match (command, file, code) {
             (Some(command), None, None) => command,
             (Some(_), ..) => refuse("give a command, a script or `-e`, but only one"),
@@ -128,6 +183,24 @@ impl Cli {
         };
         (command, shared)
     }
+
+    pub fn completions(shell: clap_complete::Shell) -> String {
+        let mut script = vec![];
+        clap_complete::generate(shell, &mut Cli::command(), "whisk", &mut script);
+        String::from_utf8_lossy(&script).into()
+    }
+}
+
+/// Other programs take a parameter as `--n=500`.
+fn with_param_tip(mut error: clap::Error) -> clap::Error {
+    if let (ErrorKind::UnknownArgument, Some(ContextValue::String(word))) =
+        (error.kind(), error.get(ContextKind::InvalidArg))
+        && let Some(name) = word.strip_prefix("--").filter(|name| whisk::syntax::is_name(name))
+    {
+        let tip = format!("a script's `param` takes no dashes: `{name}=VALUE`");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }
 
 fn refuse(message: &str) -> ! {
@@ -143,11 +216,11 @@ fn refuse_mistyped_command(file: &Path) {
     }
 }
 
-fn overrides(words: impl IntoIterator<Item = String>) -> Vec<(String, String)> {
+fn overrides(words: impl IntoIterator<Item = String>) -> Params {
     let parse = |word: String| {
         name_and_value(&word).unwrap_or_else(|why| refuse(&format!("`{word}` is no override: {why}")))
     };
-    words.into_iter().map(parse).collect()
+    Params { overrides: words.into_iter().map(parse).collect() }
 }
 
 impl Shared {

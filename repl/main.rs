@@ -66,21 +66,24 @@ fn with_session(
 fn perform(session: &mut Session, command: &Command, shared: &Shared) -> Result<()> {
     match command {
         Command::Run { file, params } => {
-            params.iter().for_each(|(name, value)| session.override_param(name, value));
+            params.apply(session);
             run_script(session, file, Mode::Batch)?;
         }
         Command::Eval { code, params } => {
-            params.iter().for_each(|(name, value)| session.override_param(name, value));
+            params.apply(session);
             session.run_text("<code>", code, Mode::Batch)?;
         }
-        Command::Show { file, call, stage, json } => {
+        Command::Show { file, call, params, stage, json } => {
+            params.apply(session);
             run_script(session, file, Mode::Keep)?;
             say(&if *json { session.report(call)?.to_string() } else { session.show(call, *stage)? })?;
         }
-        Command::Bench { file, call, json } => {
+        Command::Bench { file, call, params, json } => {
+            params.apply(session);
             run_script(session, file, Mode::Keep)?;
             say(&timing(session.bench(call, Duration::from_secs(1))?, *json))?;
         }
+        Command::Completions { shell } => say(&Cli::completions(*shell))?,
         Command::Repl | Command::Check { .. } => unreachable!("these have sessions of their own"),
     }
     shared.refuse_unknown_rules(session)

@@ -167,6 +167,44 @@ mod running {
     }
 
     #[test]
+    fn a_wrong_override_is_told_what_would_do() {
+        whisk(&["script.wk", "size=1"]).failure(2, &["it has `n`, `rate`, `label`"]);
+        whisk(&["script.wk", "n="]).failure(2, &["nothing follows", "`n=1`"]);
+        whisk(&["-e", "param v = [0.5, 1.0]", "v=1,2"]).failure(2, &["`'v=[0.5, 1.0]'`"]);
+        whisk(&["script.wk", "--rate=2"]).failure(2, &["`rate=VALUE`"]);
+    }
+
+    #[test]
+    fn show_and_bench_take_overrides() {
+        for command in ["show", "bench"] {
+            whisk(&[command, "script.wk", "energy", "n=7"]).failure(1, &["index 7 is out of bounds"]);
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn a_script_can_be_a_command() {
+        let folder = Folder::new();
+        folder.write("tool", format!("#!/usr/bin/env whisk\n{SCRIPT}"));
+        let binaries = Path::new(env!("CARGO_BIN_EXE_whisk")).parent().unwrap();
+        let line = "cp tool copy && chmod +x copy && PATH=\"$0:$PATH\" ./copy n=2";
+        let ended = Command::new("sh").args(["-c", line]).arg(binaries).current_dir(&folder.0).output();
+        assert_eq!(ended.unwrap().stdout, b"2 0.5 none\n30\n");
+    }
+
+    #[test]
+    fn the_command_describes_itself() {
+        assert_eq!(whisk(&["--version"]).success(), concat!("whisk ", env!("CARGO_PKG_VERSION"), "\n"));
+        assert_holds(&whisk(&["--help"]).success(), &["Examples:", "Exit status"]);
+        for command in ["run", "check", "show", "bench", "completions"] {
+            assert_holds(&whisk(&[command, "--help"]).success(), &[&format!("\n  whisk {command} ")]);
+        }
+        for shell in ["bash", "zsh", "fish"] {
+            assert_holds(&whisk(&["completions", shell]).success(), &["bench", "fast-math"]);
+        }
+    }
+
+    #[test]
     fn a_wrong_command_line_has_status_2() {
         whisk(&["script.wk", "n"]).failure(2, &["name=value"]);
         whisk(&["-e", "1", "script.wk"]).failure(2, &["name=value"]);

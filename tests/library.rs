@@ -190,3 +190,12 @@ fn another_thread_can_stop_a_call() {
     interrupter.clear();
     assert_eq!(function.call(&[3.into()]).unwrap().int().unwrap(), 5);
 }
+
+#[test]
+fn an_override_is_needed_by_one_script_only() {
+    let mut session = session_with(Engine::Optimized, "");
+    session.override_param("n", "5");
+    session.run_text("first.wk", "param n = 1", Mode::Keep).unwrap();
+    session.run_text("second.wk", "m = 2 * n", Mode::Keep).unwrap();
+    assert_eq!(session.get("m").unwrap().int().unwrap(), 10);
+}
