@@ -341,7 +341,8 @@ mod queries {
 
     #[test]
     fn show_needs_the_types_of_the_arguments() {
-        whisk(&["show", "script.wk", "pick"]).failure(1, &["the type of `v` is not known"]);
+        assert_holds(&whisk(&["show", "script.wk", "pick"]).success(), &["fn pick(v: int[], i: int)"]);
+        Folder::new().piped(&["show", "-", "f"], "fn f(v) = v").failure(1, &["the type of `v` is not known"]);
     }
 
     #[test]

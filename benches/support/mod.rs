@@ -8,7 +8,7 @@ use whisk::codegen::Executable;
 use whisk::diagnostic::SourceId;
 use whisk::ir::Program;
 use whisk::lower::{Globals, Lowered, Settings, Tree, lower_statement};
-use whisk::optimize::{RuleSet, optimize};
+use whisk::optimize::{Limits, RuleSet, Setup, optimize};
 use whisk::runtime::threads::STACK_BYTES;
 use whisk::runtime::{Array, Host, Kind};
 use whisk::schedule::Plan;
@@ -72,7 +72,13 @@ impl Compiler {
     }
 
     pub fn optimize(&self, program: Program) -> Program {
-        optimize(program, &self.rules, &self.host).unwrap().0
+        optimize(
+            program,
+            Setup { rules: &self.rules, limits: Limits::default(), host: &self.host },
+            &mut Default::default(),
+        )
+        .unwrap()
+        .0
     }
 
     pub fn generate(&self, plan: &Plan) -> Executable {

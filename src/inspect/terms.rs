@@ -10,6 +10,8 @@ use crate::runtime::Scalar;
 /// How tightly a term holds together, from the loosest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Binding {
+    Branch,
+    Or,
     And,
     Not,
     Comparison,
@@ -39,6 +41,11 @@ impl fmt::Display for Term {
 impl Term {
     pub fn atom(text: impl Into<String>) -> Term {
         Term { text: text.into(), binding: Binding::Atom }
+    }
+
+    /// An `if`, which needs parentheses as an operand.
+    pub fn loose(text: String) -> Term {
+        Term { text, binding: Binding::Branch }
     }
 
     pub fn call<T: fmt::Display>(name: &str, arguments: impl IntoIterator<Item = T>) -> Term {

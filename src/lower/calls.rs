@@ -8,7 +8,7 @@ use super::emit::Val;
 use super::flow::{Flow, value_span};
 use super::scope::{Binding, Frame, FrameKind};
 use super::tree::Lambda;
-use super::{Callable, Lowerer, Tree, TypeTree};
+use super::{Callable, LoggedCall, Lowerer, Tree, TypeTree};
 use crate::diagnostic::{Caller, Error, Span};
 use crate::runtime::{Kind, SiteId, Ty};
 use crate::syntax::ast::{Annotation, Call, Function};
@@ -74,7 +74,12 @@ impl Lowerer<'_> {
         };
         let arguments = self.conform(&function, arguments)?;
         let watched = self.watch(&function, &arguments);
+        let logged = self.settings.calls.filter(|_| !function.span.is_built_in()).map(|log| {
+            let arguments = arguments.iter().map(|value| self.type_of(value)).collect();
+            (log, LoggedCall { arguments, span: self.span })
+        });
         let value = self.inline_or_call(&function, callable, callee, arguments)?;
+        logged.into_iter().for_each(|(log, call)| log.note(&function, call));
         Ok(self.named(watched, value))
     }
 

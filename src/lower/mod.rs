@@ -7,6 +7,7 @@
 mod arrays;
 mod assign;
 mod builtins;
+mod call_log;
 mod calls;
 mod comprehension;
 mod effects;
@@ -39,6 +40,7 @@ use flow::{Flow, Usage};
 use scope::{Binding, Frame};
 
 pub use builtins::{built_in_names, describe_built_in, unknown_name};
+pub use call_log::{CallLog, LoggedCall};
 pub use calls::annotated_type;
 pub use sides::{Purpose, Variable, lower_side, written_primitive};
 pub use tree::{Callable, Data, Tree, TypeTree};
@@ -58,6 +60,8 @@ pub struct Settings<'a> {
     pub keep_errors: bool,
     /// The functions that rules are about, whose calls stay visible though they are inlined.
     pub watched: &'a [Name],
+    /// Where to note the calls of the user's functions.
+    pub calls: Option<&'a CallLog>,
 }
 
 /// A program whose entry takes the leaves of the inputs, and returns those of the value and then

@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 
 use egg::Language;
 use ordered_float::OrderedFloat;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cost::cost;
 use super::egraph::EGraph;
@@ -19,8 +19,26 @@ use crate::stack::deeper;
 /// Of equal forms the one that was written wins.
 const NOVELTY: f64 = 1.0 / 1024.0;
 
+/// For each class that was extracted, its node.
+pub type Choices = FxHashMap<Id, Node>;
+
+pub struct Extracted {
+    pub graph: Graph,
+    pub root: Id,
+    candidates: Vec<Candidate>,
+    classes: Vec<Class>,
+}
+
+impl Extracted {
+    pub fn choices(&self) -> Choices {
+        let used = self.classes.iter().filter(|class| class.references > 0);
+        let chosen = used.filter_map(|class| Some(&self.candidates[class.choice?]));
+        chosen.map(|candidate| (candidate.class.into(), candidate.node.clone())).collect()
+    }
+}
+
 /// `written` is how many nodes there were before saturation. `None` if the root has no finite term.
-pub fn extract(egraph: &EGraph, root: Id, written: usize) -> Option<(Graph, Id)> {
+pub fn extract(egraph: &EGraph, root: Id, written: usize) -> Option<Extracted> {
     let mut extractor = Extractor::new(egraph, written);
     let (order, root) = (extractor.choose_by_flow(), usize::from(egraph.find(root)));
     extractor.classes[root].choice?;
@@ -30,7 +48,7 @@ pub fn extract(egraph: &EGraph, root: Id, written: usize) -> Option<(Graph, Id)>
     }
     let (mut graph, mut built) = (Graph::default(), vec![None; extractor.classes.len()]);
     let root = extractor.build(root, &mut graph, &mut built);
-    Some((graph, root))
+    Some(Extracted { graph, root, candidates: extractor.candidates, classes: extractor.classes })
 }
 
 struct Candidate {

@@ -97,6 +97,14 @@ impl Facts {
         learned.into_iter().for_each(|(form, premises)| self.learn(form, premises));
     }
 
+    /// The bools whose values are known here, oldest first.
+    pub fn assumed(&self) -> impl Iterator<Item = (Id, bool)> {
+        let keys = self.open.iter().filter_map(|serial| self.keys.get(serial)).flatten();
+        keys.filter_map(|&key| {
+            Some((key, self.truths.get(&key)?.iter().find(|truth| self.is_open(truth.1))?.0))
+        })
+    }
+
     pub fn oldest_equal(&self, mut id: Id) -> Id {
         while let Some(&(older, _)) = self.equals.get(&id).filter(|(_, place)| self.is_open(*place)) {
             id = older;

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use super::Rewriter;
 use super::rules::Native;
 use super::terms::Terms;
+use super::trace::Trail;
 use crate::interpret::Interpreter;
 use crate::ir::{Id, Node, Op, Primitive, Type, Weight};
 use crate::runtime::{Scalar, Ty, Value};
@@ -24,48 +25,90 @@ impl Rewriter<'_> {
             return;
         }
         if !shrinks {
-            return self.try_rule(Native::CollectTerms, class, |terms| collect_terms(terms, class));
+            return self.try_rule(Native::CollectTerms, class, None, |terms| collect_terms(terms, class));
         }
         let members: smallvec::SmallVec<[Node; 2]> =
             members.nodes.iter().take(MOST_MEMBERS).cloned().collect();
         for node in &members {
             match node.op {
                 Op::Apply(..) => {
-                    self.try_rule(Native::FoldConstants, class, |terms| {
+                    self.try_rule(Native::FoldConstants, class, Some(node), |terms| {
                         terms.folded(node).map(|scalar| terms.constant(scalar))
                     });
-                    self.try_rule(Native::Commute, class, |terms| commuted(terms, node));
+                    self.commute(class, node);
                 }
-                Op::If => {
-                    self.try_rule(Native::CommonOperation, class, |terms| common_operation(terms, node))
+                Op::If => self.try_rule(Native::CommonOperation, class, Some(node), |terms| {
+                    common_operation(terms, node)
+                }),
+                Op::Get => {
+                    self.try_rule(Native::ReadLiteral, class, Some(node), |terms| read_literal(terms, node))
                 }
-                Op::Get => self.try_rule(Native::ReadLiteral, class, |terms| read_literal(terms, node)),
-                Op::Then => {
-                    self.try_rule(Native::ProvenCheck, class, |terms| without_passing_check(terms, node))
-                }
+                Op::Then => self.try_rule(Native::ProvenCheck, class, Some(node), |terms| {
+                    without_passing_check(terms, node)
+                }),
                 Op::Call(_) => self.fold_call(class, node, tried_calls),
                 // These two only say what their operations mean.
                 Op::Out(slot, _) => {
                     let picked = member(&self.terms, node.args[0], Op::Bundle)
                         .map(|bundle| bundle.args[usize::from(slot)]);
-                    picked.into_iter().for_each(|picked| _ = self.terms.egraph.union(class, picked));
+                    picked.into_iter().for_each(|picked| {
+                        _ = self.merge(None, [self.side(class, Some(node)), self.side(picked, None)])
+                    });
                 }
-                Op::Named(..) => _ = self.terms.egraph.union(node.args[0], class),
+                Op::Named(..) => {
+                    _ = self.merge(None, [self.side(node.args[0], None), self.side(class, Some(node))])
+                }
                 _ => {}
             }
         }
-        self.try_rule(Native::DecidedByRange, class, |terms| decided_by_range(terms, class));
+        self.try_rule(Native::DecidedByRange, class, None, |terms| decided_by_range(terms, class));
     }
 
-    fn try_rule(&mut self, native: Native, class: Id, rule: impl FnOnce(&mut Terms) -> Option<Id>) {
+    /// `member` is the node of the class that the rule is about, unless it is about all of them.
+    fn try_rule(
+        &mut self,
+        native: Native,
+        class: Id,
+        member: Option<&Node>,
+        rule: impl FnOnce(&mut Terms) -> Option<Id>,
+    ) {
+        let start = self.observer.now();
         if let Some(other) = self.has(native).then(|| rule(&mut self.terms)).flatten() {
-            self.equate(native.name().into(), class, other);
+            self.equate(native, [self.side(class, member), self.side(other, None)]);
+        }
+        self.observer.charge(native.name(), start);
+    }
+
+    /// Only looks the other order up, since adding it would double the graph for nothing.
+    fn commute(&mut self, class: Id, node: &Node) {
+        if node.applies().is_some_and(|(primitive, _)| primitive.commutes()) && self.has(Native::Commute) {
+            let swapped = Node::new(node.op, node.args.iter().rev().copied());
+            if let Some(other) = self.terms.egraph.lookup(swapped.clone()) {
+                self.equate(
+                    Native::Commute,
+                    [self.side(class, Some(node)), self.side(other, Some(&swapped))],
+                );
+            }
+        }
+    }
+
+    fn side(&self, class: Id, member: Option<&Node>) -> (Id, Trail) {
+        (
+            class,
+            member.filter(|_| self.journal.is_some()).map(|node| (class, node.clone())).into_iter().collect(),
+        )
+    }
+
+    fn equate(&mut self, native: Native, sides: [(Id, Trail); 2]) {
+        let rule = native.name().into();
+        if self.merge(Some(rule), sides) {
+            self.report.count(rule);
         }
     }
 
     fn fold_call(&mut self, class: Id, call: &Node, tried: &mut FxHashSet<Id>) {
         let (Op::Call(callee), optimizer) = (call.op, self.optimizer) else { return };
-        self.try_rule(Native::FoldCall, class, |terms| {
+        self.try_rule(Native::FoldCall, class, Some(call), |terms| {
             let arguments = call
                 .args
                 .iter()
@@ -86,12 +129,6 @@ impl Rewriter<'_> {
 
 fn member(terms: &Terms, class: Id, op: Op) -> Option<&Node> {
     terms.egraph[class].nodes.iter().take(MOST_MEMBERS).find(|node| node.op == op)
-}
-
-/// Only looks the other order up, since adding it would double the graph for nothing.
-fn commuted(terms: &Terms, node: &Node) -> Option<Id> {
-    node.applies().filter(|(primitive, _)| primitive.commutes())?;
-    terms.egraph.lookup(Node::new(node.op, node.args.iter().rev().copied()))
 }
 
 /// A chain or a branch that holds an effect is more than its value.

@@ -13,10 +13,12 @@ mod extract;
 mod facts;
 mod local;
 mod loops;
+mod prove;
 mod range;
 mod rules;
 mod saturate;
 mod terms;
+pub mod trace;
 
 use std::fmt;
 
@@ -29,15 +31,44 @@ use crate::runtime::Host;
 use crate::syntax::ast::Name;
 use context::Phase;
 use cost::graph_cost;
+use extract::Choices;
 use rules::{Active, Native, Rewrite};
 use terms::Terms;
+use trace::{Journal, Observer, Outcome, Round, Sketch, Work};
 
-pub use rules::{Rule, RuleSet};
+pub use prove::{Leg, prove};
+pub use range::Range;
+pub use rules::{Objection, Rule, RuleSet, claim_typings, counterexample};
 
-/// Rounds in which rules may find more to do, in a function of up to so many nodes and in a larger one.
-const ROUNDS: usize = 6;
+/// A function with more nodes gets a third of the rounds.
 const LARGE: usize = 5000;
-const ROUNDS_IF_LARGE: usize = 2;
+
+/// How far the optimizer may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Of saturating and extracting, for as long as the rules find more to do.
+    pub rounds: usize,
+    /// In each round.
+    pub iterations: usize,
+    /// In a round's e-graph; in proportion to the function if `None`. Rules that shrink get twice as many.
+    pub nodes: Option<usize>,
+    /// In a round; in proportion to the nodes if `None`. Rules that shrink get twice as many.
+    pub matches: Option<usize>,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { rounds: 6, iterations: 16, nodes: None, matches: None }
+    }
+}
+
+/// What the optimizer works with.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub rules: &'a RuleSet,
+    pub limits: Limits,
+    pub host: &'a Host,
+}
 
 /// How optimizing a program went.
 #[derive(Clone, Debug, Default)]
@@ -86,19 +117,14 @@ impl Report {
 }
 
 /// The cheapest program that the rules find, which is never costlier than the one given.
-pub fn optimize(mut program: Program, rules: &RuleSet, host: &Host) -> Result<(Program, Report)> {
+pub fn optimize(mut program: Program, setup: Setup, observer: &mut Observer) -> Result<(Program, Report)> {
     let mut report = Report { cost_before: program_cost(&program), ..Report::default() };
-    let first_callees = add_callees(&mut program, rules.active());
+    let first_callees = add_callees(&mut program, setup.rules.active());
     let mut reached = vec![Program::ENTRY];
     for position in 0.. {
         let Some(&id) = reached.get(position) else { break };
-        let optimizer = Optimizer {
-            rules: rules.active(),
-            first_callees: &first_callees,
-            functions: &program.functions,
-            host,
-        };
-        let best = optimizer.function(program.function(id), &mut report)?;
+        let optimizer = Optimizer::new(setup, &first_callees, &program.functions);
+        let best = optimizer.function(program.function(id), &mut report, observer)?;
         best.callees().for_each(|callee| reached.extend((!reached.contains(&callee)).then_some(callee)));
         program.functions[id.0 as usize] = best;
     }
@@ -114,6 +140,7 @@ fn program_cost(program: &Program) -> f64 {
 /// What stays the same over the rounds.
 struct Optimizer<'a> {
     rules: &'a Active,
+    limits: Limits,
     first_callees: &'a FxHashMap<*const Rewrite, u32>,
     functions: &'a [Function],
     host: &'a Host,
@@ -125,49 +152,74 @@ struct Rewriter<'a> {
     terms: Terms,
     report: &'a mut Report,
     may_be_fast: bool,
+    observer: &'a mut Observer,
+    /// Kept only if the observer wants a history.
+    journal: Option<Journal>,
 }
 
-impl Optimizer<'_> {
-    fn function(&self, function: &Function, report: &mut Report) -> Result<Function> {
+impl<'a> Optimizer<'a> {
+    fn new(
+        Setup { rules, limits, host }: Setup<'a>,
+        first_callees: &'a FxHashMap<*const Rewrite, u32>,
+        functions: &'a [Function],
+    ) -> Optimizer<'a> {
+        Optimizer { rules: rules.active(), limits, first_callees, functions, host }
+    }
+
+    fn function(
+        &self,
+        function: &Function,
+        report: &mut Report,
+        observer: &mut Observer,
+    ) -> Result<Function> {
         let mut best = function.clone();
         // Users' rules see the program as it was written, before fusion has taken it apart.
         if !self.rules.own.is_empty() {
-            self.round(&mut best, Phase::AsWritten, report)?;
+            self.round(&mut best, Phase::AsWritten, report, observer)?;
         }
-        for _ in 0..if best.graph.len() > LARGE { ROUNDS_IF_LARGE } else { ROUNDS } {
-            if !self.round(&mut best, Phase::Fusing, report)? {
+        for _ in 0..self.limits.rounds.div_ceil(if best.graph.len() > LARGE { 3 } else { 1 }) {
+            if !self.round(&mut best, Phase::Fusing, report, observer)? {
                 break;
             }
         }
         if self.rules.has(Native::SharePass) && context::has_sibling_maps(&best.graph) {
-            self.round(&mut best, Phase::Sharing, report)?;
+            self.round(&mut best, Phase::Sharing, report, observer)?;
         }
         Ok(best)
     }
 
     /// Replaces a function by a better one if it finds one, and tells whether another round might too.
-    fn round(&self, best: &mut Function, phase: Phase, report: &mut Report) -> Result<bool> {
-        let is_fast =
-            |id: Id| matches!(best.graph[id].op, Op::Apply(_, Math::Fast) | Op::Named(.., Math::Fast));
-        let mut rewriter = Rewriter {
-            optimizer: self,
-            terms: Terms::of(&best.graph),
-            report,
-            may_be_fast: best.graph.ids().any(is_fast),
-        };
+    fn round(
+        &self,
+        best: &mut Function,
+        phase: Phase,
+        report: &mut Report,
+        observer: &mut Observer,
+    ) -> Result<bool> {
+        let mut rewriter = Rewriter::new(self, best, report, observer);
         let unions = context::refine(&mut rewriter, best, phase);
         let written = rewriter.terms.egraph.nodes().len();
         unions.into_iter().for_each(|(old, new)| _ = rewriter.terms.egraph.union(old, new));
         let stop = rewriter.saturate()?;
+        rewriter.report.stop = rewriter.report.stop.max(stop);
         let extracted = (stop != Stop::Contradiction)
             .then(|| extract::extract(&rewriter.terms.egraph, best.root, written))
             .flatten();
-        report.stop = report.stop.max(stop);
-        let Some((graph, root)) = extracted else { return Ok(false) };
-        let (graph, root) = self.without_dead_values(&graph, root, best.results.len(), report);
+        let Some(extracted) = extracted else {
+            rewriter.file(best, phase, stop, Outcome::default(), Choices::default());
+            return Ok(false);
+        };
+        let (graph, root) =
+            self.without_dead_values(&extracted.graph, extracted.root, best.results.len(), rewriter.report);
         let (old, new) = (graph_cost(&best.graph), graph_cost(&graph));
         let has_structure = graph.ids().any(|id| !graph[id].op.is_light());
-        if new <= old || phase == Phase::AsWritten {
+        let is_kept = new <= old || phase == Phase::AsWritten;
+        let choices = rewriter.journal.as_mut().map_or(Choices::default(), |journal| {
+            journal.conclude(&extracted.graph, extracted.root, &graph);
+            extracted.choices()
+        });
+        rewriter.file(best, phase, stop, Outcome { cost_before: old, cost_after: new, is_kept }, choices);
+        if is_kept {
             (best.graph, best.root) = (graph, root);
         }
         Ok(new < old && (has_structure || stop != Stop::Saturated))
@@ -197,16 +249,52 @@ impl Report {
     }
 }
 
-impl Rewriter<'_> {
+impl<'a> Rewriter<'a> {
+    fn new(
+        optimizer: &'a Optimizer<'a>,
+        function: &Function,
+        report: &'a mut Report,
+        observer: &'a mut Observer,
+    ) -> Rewriter<'a> {
+        observer.start_round();
+        let (graph, terms) = (&function.graph, Terms::of(&function.graph));
+        let is_fast = |id: Id| matches!(graph[id].op, Op::Apply(_, Math::Fast) | Op::Named(.., Math::Fast));
+        let journal =
+            observer.history.as_ref().map(|history| Journal::new(&terms, function, history.suspect));
+        let may_be_fast = graph.ids().any(is_fast);
+        Rewriter { optimizer, terms, report, may_be_fast, observer, journal }
+    }
+
+    /// Ends the round, and hands it to the observer.
+    fn file(self, source: &Function, phase: Phase, stop: Stop, outcome: Outcome, choices: Choices) {
+        self.observer.end_lap(Work::Extraction, self.terms.egraph.total_size());
+        if let Some((history, journal)) = self.observer.history.as_mut().zip(self.journal) {
+            let (function, parameters, root) = (source.name, source.parameters.clone(), source.root);
+            let egraph = self.terms;
+            history.rounds.push(Round {
+                function,
+                parameters,
+                stop,
+                outcome,
+                phase,
+                journal,
+                egraph,
+                root,
+                choices,
+            });
+        }
+    }
+
     fn has(&self, native: Native) -> bool {
         self.optimizer.rules.has(native)
     }
 
-    /// Tries a rule that is matched in Rust, if it is on, and counts it if it applies.
-    fn attempt<T>(&mut self, native: Native, rule: impl FnOnce(&mut Terms) -> Option<T>) -> Option<T> {
-        let result = self.has(native).then(|| rule(&mut self.terms))??;
-        self.report.count(native.name().into());
-        Some(result)
+    /// Counts a rule that has applied to the term being rebuilt. `sides` are what it took and gave.
+    fn credit(&mut self, rule: Name, sides: impl FnOnce(&Terms) -> [Sketch; 2]) {
+        self.report.count(rule);
+        if let Some(journal) = &mut self.journal {
+            journal.applied_in_context(&self.terms, rule, sides(&self.terms));
+        }
     }
 
     fn builder<'b>(

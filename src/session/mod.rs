@@ -1,30 +1,37 @@
 //! A session: the variables, functions and rules that scripts define, and the threads that run them.
 
 mod check;
+mod claims;
 mod echo;
 mod embedding;
 mod lifetimes;
 mod params;
 mod pipeline;
 mod queries;
+mod questions;
 mod script;
+mod state;
+mod transcript;
 
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Cause, Error, Result, Sources};
-use crate::lower::Globals;
-use crate::optimize::RuleSet;
+use crate::lower::{CallLog, Globals};
+use crate::optimize::{Limits, RuleSet};
 use crate::runtime::threads::STACK_BYTES;
 use crate::runtime::{Host, Interrupter, Width};
+use crate::syntax::ast::Name;
 
+pub use claims::{Case, Finding};
 pub use embedding::{Function, Type, Value};
 pub use pipeline::Compiled;
 pub use queries::{Stage, Timing};
+pub use questions::{Comparison, CompileProfile, Explanation, Verdict};
 pub use script::read_source;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,6 +73,11 @@ pub struct Session {
     sources: Sources,
     globals: Globals,
     rules: RuleSet,
+    limits: Limits,
+    calls: CallLog,
+    /// How often each rule has fired.
+    fired: Mutex<FxHashMap<Name, usize>>,
+    transcript: transcript::Transcript,
     imported: FxHashSet<PathBuf>,
     overrides: params::Overrides,
     warnings: Vec<Error>,
@@ -74,17 +86,17 @@ pub struct Session {
 impl Session {
     /// A session whose programs print to `output`.
     pub fn new(options: Options, output: impl Write + Send + 'static) -> Result<Session> {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(options.threads.unwrap_or(0))
-            .stack_size(STACK_BYTES)
-            .build();
         Ok(Session {
             options,
             host: Arc::new(Host::new(Box::new(output)).narrowed(options.width)),
-            pool: Arc::new(pool.map_err(|why| Error::new(format!("cannot start the threads: {why}")))?),
+            pool: thread_pool(options.threads)?,
             sources: Sources::default(),
             globals: Globals::default(),
             rules: RuleSet::default(),
+            limits: Limits::default(),
+            calls: CallLog::default(),
+            fired: Mutex::default(),
+            transcript: Default::default(),
             imported: FxHashSet::default(),
             overrides: Default::default(),
             warnings: vec![],
@@ -137,7 +149,48 @@ impl Session {
         let outcome = self.pool.clone().install(|| catch_unwind(AssertUnwindSafe(|| work(self))));
         self.host.interrupter.clear();
         let flushed = self.host.write(|output| output.flush());
-        let value = outcome.unwrap_or_else(|_| Err(Error::of(Cause::Internal, "the compiler failed")))?;
+        let value = outcome.unwrap_or_else(|fault| Err(internal_error(&*fault)))?;
         flushed.map(|()| value)
+    }
+}
+
+/// What a panic that was caught comes to: a bug in Whisk, after which the session goes on.
+pub fn internal_error(fault: &(dyn std::any::Any + Send)) -> Error {
+    let message =
+        fault.downcast_ref::<String>().map(String::as_str).or(fault.downcast_ref::<&str>().copied());
+    Error::of(
+        Cause::Internal,
+        format!("the compiler failed: {:.200}", message.unwrap_or("it gave no reason")),
+    )
+}
+
+fn thread_pool(threads: Option<usize>) -> Result<Arc<rayon::ThreadPool>> {
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).stack_size(STACK_BYTES).build();
+    pool.map(Arc::new).map_err(|why| Error::new(format!("cannot start the threads: {why}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{Op, Program};
+    use crate::lower::lower_statement;
+    use crate::optimize::optimize;
+
+    #[test]
+    fn a_panic_in_the_optimizer_is_a_bug_that_the_session_survives() {
+        let mut session = Session::new(Options::default(), std::io::sink()).unwrap();
+        session.run_text("test", "x = [1, 2, 3]; fn total(v) = sum(v * 2)", Mode::Interactive).unwrap();
+        let outcome = session.enter(|session| {
+            let call = session.parse_expression("test", "total(x)")?;
+            let mut program = lower_statement(&session.globals, session.settings(), &call)?.program;
+            let entry = &mut program.functions[Program::ENTRY.0 as usize];
+            entry.root = entry.graph.add(Op::Call(crate::ir::FunctionId(7)), []);
+            optimize(program, session.setup(), &mut Default::default())
+        });
+        let error = outcome.expect_err("the program calls a function that it lacks");
+        assert_eq!(error.cause, Cause::Internal);
+        assert!(error.message.starts_with("the compiler failed: index out of bounds"), "{error}");
+        session.run_text("test", "assert(total(x) == 12)", Mode::Interactive).unwrap();
     }
 }

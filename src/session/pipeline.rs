@@ -1,12 +1,15 @@
 //! The compiler's plan, from a lowered program to its results.
 
+use std::sync::PoisonError;
+
 use super::{Engine, Session};
 use crate::codegen::Executable;
 use crate::diagnostic::{Cause, Error, Result};
 use crate::interpret::Interpreter;
 use crate::ir::{Op, Program, Site, verify};
 use crate::lower::Settings;
-use crate::optimize::{Report, optimize};
+use crate::optimize::trace::Observer;
+use crate::optimize::{Report, Setup, optimize};
 use crate::runtime::{Routine, Value};
 use crate::schedule::{Plan, schedule};
 
@@ -26,14 +29,24 @@ pub(super) struct Runnable {
 
 impl Session {
     pub(super) fn compile(&self, lowered: Program) -> Result<Compiled> {
-        let program = verified("lowering", lowered)?;
-        let (program, report) = match self.options.engine {
-            Engine::Optimized => optimize(program, &self.rules, &self.host)?,
-            Engine::Unoptimized | Engine::Interpreter => Report::unoptimized(program),
-        };
-        let program = verified("optimization", program)?;
+        let (program, report) = self.optimized(lowered, &mut Observer::default())?;
         let plan = schedule(&program);
         Ok(Compiled { program, report, plan })
+    }
+
+    pub(super) fn optimized(&self, lowered: Program, observer: &mut Observer) -> Result<(Program, Report)> {
+        let program = verified("lowering", lowered)?;
+        let (program, report) = match self.options.engine {
+            Engine::Optimized => optimize(program, self.setup(), observer)?,
+            Engine::Unoptimized | Engine::Interpreter => Report::unoptimized(program),
+        };
+        let mut fired = self.fired.lock().unwrap_or_else(PoisonError::into_inner);
+        report.fired.iter().for_each(|(&rule, count)| *fired.entry(rule).or_default() += count);
+        Ok((verified("optimization", program)?, report))
+    }
+
+    pub(super) fn setup(&self) -> Setup<'_> {
+        Setup { rules: &self.rules, limits: self.limits, host: &self.host }
     }
 
     pub(super) fn prepare(&self, lowered: Program, interprets: bool) -> Result<Runnable> {
@@ -62,6 +75,7 @@ impl Session {
             fast_math: self.options.fast_math,
             keep_errors: !optimizes,
             watched: if optimizes { self.rules.watched() } else { &[] },
+            calls: Some(&self.calls),
         }
     }
 }

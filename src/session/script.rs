@@ -44,7 +44,9 @@ impl Session {
             other => Err(Error::at(other.span(), "a file of rules holds only rules")),
         };
         let rules: Vec<_> = self.parse_file(path)?.into_iter().map(rule).collect::<Result<_>>()?;
-        self.rules.define(&rules, &self.globals, &self.host)
+        self.rules.define(&rules, &self.globals, &self.host)?;
+        rules.into_iter().for_each(|rule| self.transcript.note(&Item::Rule(rule)));
+        Ok(())
     }
 
     pub(super) fn script(&mut self, items: &[Item], folder: &Path, mode: Mode) -> Result<()> {
@@ -54,6 +56,9 @@ impl Session {
             let dying = lifetimes.as_ref().map_or(&[][..], |lifetimes| lifetimes.ending_at(position));
             self.host.interrupter.poll()?;
             self.item(item, folder, mode, dying)?;
+            if mode == Mode::Interactive {
+                self.transcript.note(item);
+            }
             dying.iter().for_each(|&name| self.release(name));
         }
         Ok(())
@@ -149,6 +154,7 @@ impl Session {
             Mode::Interactive => {
                 self.host.write(|output| writeln!(output, "{}", echo::in_short(&value)))?;
                 self.globals.variables.insert("ans".into(), Ok(value));
+                self.transcript.note_answer();
                 Ok(())
             }
         }

@@ -17,23 +17,32 @@ pub struct Stop {
     pub error: Error,
     /// The only fault is that the text ends inside a bracket.
     pub bracket_is_open: bool,
+    /// Those that were read before it.
+    pub tokens: Vec<(Token, Span)>,
 }
 
 pub fn tokenize(source: SourceId, text: &str) -> Result<Vec<(Token, Span)>, Stop> {
-    let stop = |error| Stop { error, bracket_is_open: false };
+    let stop = |error, tokens| Stop { error, bracket_is_open: false, tokens };
     if text.len() > MAX_SOURCE {
-        return Err(stop(Error::new(format!("a source text may have at most {} MiB", MAX_SOURCE >> 20))));
+        let error = Error::new(format!("a source text may have at most {} MiB", MAX_SOURCE >> 20));
+        return Err(stop(error, vec![]));
     }
-    let mut layout = scan(source, text).lazy().parse(text).unwrap().map_err(stop)?;
-    match layout.open.pop().and_then(|frame| frame.opener) {
-        None => Ok(layout.tokens),
-        Some((opener, span)) => {
-            Err(Stop { bracket_is_open: matches!(opener, Token::Mark(_)), error: unclosed(&opener, span) })
-        }
+    let (Layout { tokens, mut open, .. }, fault) = scan(source, text).lazy().parse(text).unwrap();
+    match (fault, open.pop().and_then(|frame| frame.opener)) {
+        (Some(error), _) => Err(stop(error, tokens)),
+        (None, None) => Ok(tokens),
+        (None, Some((opener, span))) => Err(Stop {
+            bracket_is_open: matches!(opener, Token::Mark(_)),
+            error: unclosed(&opener, span),
+            tokens,
+        }),
     }
 }
 
-fn scan<'a>(source: SourceId, text: &'a str) -> impl Parser<'a, &'a str, Result<Layout<'a>>, Extra<'a>> {
+fn scan<'a>(
+    source: SourceId,
+    text: &'a str,
+) -> impl Parser<'a, &'a str, (Layout<'a>, Option<Error>), Extra<'a>> {
     let (blank, code, string_piece) = (lexer::blank(), lexer::code(), lexer::string_piece());
     let (hole_end, field_dot, field_number) =
         (lexer::hole_end().or_not(), lexer::field_dot().or_not(), lexer::field_number().or_not());
@@ -46,7 +55,7 @@ fn scan<'a>(source: SourceId, text: &'a str) -> impl Parser<'a, &'a str, Result<
             }
             let start = input.cursor();
             let special = match (input.peek(), layout.tokens.last()) {
-                (None, _) => return Ok(Ok(layout)),
+                (None, _) => return Ok((layout, None)),
                 _ if in_string => Some(input.parse(&string_piece)?),
                 (Some(':' | '}'), _) if layout.opener() == Some(&Token::HoleStart) => {
                     input.parse(&hole_end)?
@@ -61,7 +70,7 @@ fn scan<'a>(source: SourceId, text: &'a str) -> impl Parser<'a, &'a str, Result<
             if let Err(error) =
                 lexed.map_err(|why| Error::at(span, why)).and_then(|token| layout.push(token, span))
             {
-                return Ok(Err(error));
+                return Ok((layout, Some(error)));
             }
         }
     })

@@ -6,6 +6,7 @@ mod items;
 mod layout;
 mod lexer;
 pub mod names;
+mod pieces;
 mod token;
 
 use chumsky::error::{RichPattern, RichReason};
@@ -16,6 +17,7 @@ use crate::diagnostic::{Error, Result, SourceId, Span};
 use ast::Item;
 use token::Token;
 
+pub use pieces::{Piece, PieceKind, keywords, pieces};
 pub use token::is_name;
 
 /// The longest source text, in bytes.

@@ -3,6 +3,7 @@
 use super::Walk;
 use crate::ir::{Id, Node, Op, Primitive, Type, Weight};
 use crate::optimize::rules::Native;
+use crate::optimize::trace::Sketch;
 use crate::runtime::{Scalar, Ty};
 
 /// The most that both arms together may cost if both are to run: a little less than a mispredicted jump.
@@ -14,18 +15,21 @@ impl Walk<'_, '_> {
         // A comparison that is new here has just had its try.
         let is_worth_proving =
             was_seen || self.rewriter.terms.constant_of(test).is_some() || !self.compares_ints(test);
-        if is_worth_proving
-            && let Some(value) =
-                self.attempt(Native::KnownCondition, |walk| walk.prove(|prover| prover.decide(test)))
-        {
-            return self.visit(args[if value { 1 } else { 2 }]);
+        let taken =
+            |walk: &mut Self| Some(args[if walk.prove(|prover| prover.decide(test))? { 1 } else { 2 }]);
+        if is_worth_proving && let Some(arm) = self.attempt(Native::KnownCondition, id, taken) {
+            return self.visit(arm);
         }
         let [then, otherwise] = [(args[1], true), (args[2], false)].map(|(arm, value)| {
             self.region(None, arm, |walk| {
                 walk.facts.assume(&walk.rewriter.terms, test, value, &mut walk.reliance)
             })
         });
-        let select = self.attempt(Native::SelectCheapArms, |walk| walk.select(test, [then, otherwise]));
+        let select = self.attempt_with_sides(
+            Native::SelectCheapArms,
+            |walk| walk.select(test, [then, otherwise]),
+            |_, &select| [Sketch::of(Op::If, [test, then, otherwise]), select.into()],
+        );
         select.unwrap_or_else(|| self.finish(id, Node::new(Op::If, [test, then, otherwise])))
     }
 
@@ -36,7 +40,7 @@ impl Walk<'_, '_> {
 
     /// A comparison or a select that the facts decide.
     pub(super) fn known_condition(&mut self, id: Id) -> Option<Id> {
-        self.attempt(Native::KnownCondition, |walk| match walk.node(id).applies()? {
+        self.attempt(Native::KnownCondition, id, |walk| match walk.node(id).applies()? {
             (Primitive::Select, &[test, then, otherwise]) => {
                 Some(if walk.prove(|prover| prover.recall(test))? { then } else { otherwise })
             }
@@ -50,7 +54,7 @@ impl Walk<'_, '_> {
     /// What a value from further out comes to here, where its condition may be known.
     pub(super) fn reconsider(&mut self, original: Id, refined: Id) -> Id {
         let is_only_use = self.uses.get(usize::from(original)) == Some(&1);
-        let decided = self.attempt(Native::KnownCondition, |walk| {
+        let decided = self.attempt(Native::KnownCondition, refined, |walk| {
             let Node { op, args } = walk.node(refined).clone();
             if walk.rewriter.terms.info(refined).ty == Type::Value(Ty::BOOL)
                 && let Some(value) = walk.prove(|prover| prover.recall(refined))
@@ -114,7 +118,7 @@ impl Walk<'_, '_> {
     /// One result of an `if` with several, if every path gives the same.
     pub(super) fn same_result(&mut self, out: &Node) -> Option<Id> {
         let (Op::Out(slot, _), Op::If) = (out.op, self.node(out.args[0]).op) else { return None };
-        self.attempt(Native::SameResult, |walk| {
+        let same = |walk: &mut Self| {
             let terms = &walk.rewriter.terms;
             let mut values = terms.ends(out.args[0]).into_iter().map(|end| {
                 Some(terms.node(end))
@@ -126,6 +130,7 @@ impl Walk<'_, '_> {
             walk.extra_cost(value, CHEAP_ARMS)?;
             walk.stay_here();
             Some(value)
-        })
+        };
+        self.attempt_with_sides(Native::SameResult, same, |_, &value| [out.into(), value.into()])
     }
 }

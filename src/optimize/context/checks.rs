@@ -11,6 +11,7 @@
 use super::{Round, Walk};
 use crate::ir::{Id, Node, Op, Primitive};
 use crate::optimize::rules::Native;
+use crate::optimize::trace::Sketch;
 use crate::runtime::MAX_ELEMENTS;
 
 /// With a larger step, or a count that no array has, an index could wrap between its end points.
@@ -20,23 +21,25 @@ impl Walk<'_, '_> {
     pub(super) fn check(&mut self, id: Id) {
         let Node { op, args } = self.node(id).clone();
         let test = self.visit(args[0]);
-        if !self.is_proven(test) {
+        if !self.is_proven(op, test) {
             let shown = args[1..].iter().map(|&shown| self.visit(shown));
             let check = Node::new(op, [test].into_iter().chain(shown));
             self.keep(check);
         }
     }
 
-    fn is_proven(&mut self, test: Id) -> bool {
-        self.attempt(Native::ProvenCheck, |walk| walk.is_true(test).then_some(())).is_some()
+    fn is_proven(&mut self, check: Op, test: Id) -> bool {
+        let sides = |_: &_, _: &_| [Sketch::of(check, [test]), Sketch::Node(Op::Unit, vec![])];
+        self.attempt_with_sides(Native::ProvenCheck, |walk| walk.is_true(test).then_some(()), sides).is_some()
     }
 
     fn keep(&mut self, check: Node) {
         let test = check.args[0];
-        if let Some(lifted) = self.attempt(Native::LiftCheck, |walk| walk.lifted(&check)) {
+        let sides = |_: &_, lifted: &Vec<Node>| [(&check).into(), Sketch::of(Op::Bundle, lifted)];
+        if let Some(lifted) = self.attempt_with_sides(Native::LiftCheck, |walk| walk.lifted(&check), sides) {
             self.at(self.depth() - 1, |walk| {
                 for check in lifted {
-                    if !walk.is_proven(check.args[0]) {
+                    if !walk.is_proven(check.op, check.args[0]) {
                         walk.keep(check);
                     }
                 }

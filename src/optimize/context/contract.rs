@@ -26,7 +26,8 @@ impl Walk<'_, '_> {
         let Node { op: Op::Map(level, sinks), args } = self.node(sum).clone() else { return None };
         let is_float_sum = sinks == Sinks::fold(Primitive::Add) && self.rewriter.terms.ty(sum) == Ty::FLOAT;
         let inner = Round { level, count: args[0], is_whole: true, collects: false };
-        is_float_sum.then(|| self.attempt(Native::Contract, |walk| walk.as_product(sum, inner, args[1])))?
+        is_float_sum
+            .then(|| self.attempt(Native::Contract, sum, |walk| walk.as_product(sum, inner, args[1])))?
     }
 
     fn as_product(&mut self, sum: Id, k: Round, body: Id) -> Option<Id> {

@@ -22,7 +22,7 @@ impl Walk<'_, '_> {
         let is_across_rows = is_across_rows(terms, &nest);
         let may_be_product = self.rewriter.has(Native::Contract) && accumulates_product(terms, &nest);
         let products = self.products;
-        self.attempt(Native::Interchange, |walk| {
+        self.attempt(Native::Interchange, id, |walk| {
             let exchanged = match (nest.outer.op, nest.inner.op) {
                 (Op::Map(_, Sinks::COLLECT), Op::Map(_, sinks)) if is_across_rows => {
                     by_rows(walk.terms(), &nest, sinks.single()?)

@@ -8,6 +8,7 @@
 mod branches;
 mod checks;
 mod contract;
+mod credit;
 mod interchange;
 mod passes;
 mod products;
@@ -19,8 +20,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::facts::{Facts, Place, Prover, Reliance};
-use super::rules::{Head, Match, Native, Rewrite, matches};
+use super::rules::{Head, Match, Rewrite, Rule, matches};
 use super::terms::Terms;
+use super::trace::Cause;
 use super::{Rewriter, loops};
 use crate::ir::{Function, Id, Level, Levels, Node, Op, Order, Sink, Type};
 use crate::runtime::{Routine, Scalar};
@@ -66,7 +68,8 @@ pub fn refine(rewriter: &mut Rewriter, function: &Function, phase: Phase) -> Vec
         exchanges: phase == Phase::Fusing,
     };
     let root = walk.region(None, function.root, |_| {});
-    walk.unions.push((function.root, root));
+    let cause = walk.cause_so_far();
+    walk.equate(function.root, root, cause);
     walk.unions
 }
 
@@ -92,6 +95,7 @@ struct Seen {
     reliance: Reliance,
     /// The outermost region in which that holds.
     place: Place,
+    cause: Cause,
 }
 
 struct Walk<'a, 'r> {
@@ -142,13 +146,6 @@ impl Walk<'_, '_> {
         let answer = (self.fuel > 0).then(|| question(&mut prover))??;
         self.reliance.add(prover.reliance);
         Some(answer)
-    }
-
-    /// Tries a rule that is matched in Rust, if it is on, and counts it if it applies.
-    fn attempt<T>(&mut self, native: Native, rule: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        let result = self.rewriter.has(native).then(|| rule(self))??;
-        self.rewriter.report.count(native.name().into());
-        Some(result)
     }
 
     fn is_true(&mut self, test: Id) -> bool {
@@ -229,6 +226,7 @@ impl Walk<'_, '_> {
         let refined = match self.recall(id) {
             Some(seen) => {
                 self.reliance.add(seen.reliance);
+                self.add_cause(seen.cause);
                 self.reconsider(id, seen.refined)
             }
             None => match self.postponed.remove(&id).filter(|&place| self.facts.is_open(place)) {
@@ -247,14 +245,17 @@ impl Walk<'_, '_> {
     fn first_visit(&mut self, id: Id) -> Id {
         self.fuel -= 1;
         let outer = std::mem::take(&mut self.reliance);
+        let outer_causes = self.swap_causes(vec![]);
         let refined = deeper(|| self.rebuild(id));
-        self.remember(id, refined);
+        let cause = self.remember(id, refined);
         self.reliance.add(outer);
+        self.swap_causes(outer_causes);
+        self.add_cause(cause);
         refined
     }
 
     /// Records a refinement, as an equality too if it relies on nothing.
-    fn remember(&mut self, id: Id, refined: Id) {
+    fn remember(&mut self, id: Id, refined: Id) -> Cause {
         let level = self.rewriter.terms.info(id).free.highest();
         let round = (level > 0).then(|| {
             self.regions.iter().rposition(|region| region.round.is_some_and(|round| round.level == level))
@@ -265,15 +266,18 @@ impl Walk<'_, '_> {
             .chain(self.reliance.0.map(|(_, innermost)| innermost))
             .max()
             .unwrap_or(0);
-        let seen =
-            Seen { refined, reliance: self.reliance, place: Place { depth, serial: self.facts.open[depth] } };
+        let (place, cause) = (Place { depth, serial: self.facts.open[depth] }, self.cause_so_far());
+        let seen = Seen { refined, reliance: self.reliance, place, cause };
         for key in [id].into_iter().chain((refined != id).then_some(refined)) {
             let entries = self.seen.entry(key).or_default();
             entries.retain(|old| !self.is_closed[old.place.serial as usize]);
             entries.push(seen);
         }
-        self.unions.extend((refined != id && self.reliance.0.is_none()).then_some((id, refined)));
+        if refined != id && self.reliance.0.is_none() {
+            self.equate(id, refined, cause);
+        }
         self.terms().name_after(refined, id);
+        cause
     }
 
     fn rebuild(&mut self, id: Id) -> Id {
@@ -323,19 +327,26 @@ impl Walk<'_, '_> {
         for (rule, rewrite) in
             rules.filter(|(_, rewrite)| is_wanted(rewrite)).take(if self.fuel > 0 { usize::MAX } else { 0 })
         {
-            for found in matches(&self.rewriter.terms, rewrite, rule.is_fast(), id) {
-                let before = self.reliance;
-                if let Some(built) = self.apply_match(id, rewrite, found).filter(|&built| built != id) {
-                    self.rewriter.report.count(rule.name());
-                    return Some(built);
-                }
-                self.reliance = if rewrite.is_fusion() { self.reliance } else { before };
+            let start = self.rewriter.observer.now();
+            let applied = matches(&self.rewriter.terms, rewrite, rule.is_fast(), id, false)
+                .into_iter()
+                .find_map(|found| {
+                    let before = self.reliance;
+                    let built = self.apply_match(id, rule, rewrite, found).filter(|&built| built != id);
+                    self.reliance =
+                        if built.is_some() || rewrite.is_fusion() { self.reliance } else { before };
+                    built
+                });
+            self.rewriter.observer.charge(rule.name(), start);
+            if let Some(built) = applied {
+                self.rewriter.credit(rule.name(), |_| [id.into(), built.into()]);
+                return Some(built);
             }
         }
         None
     }
 
-    fn apply_match(&mut self, id: Id, rewrite: &Rewrite, mut found: Match) -> Option<Id> {
+    fn apply_match(&mut self, id: Id, rule: &Rule, rewrite: &Rewrite, mut found: Match) -> Option<Id> {
         if rewrite.is_fusion() {
             found.map.filter(|&map| self.rewriter.terms.egraph[map].data.is_fusible)?;
             // The producer has not been visited, and the facts are about refined terms.
@@ -344,10 +355,11 @@ impl Walk<'_, '_> {
             }
         }
         let tests = self.rewriter.builder(rewrite, &found, id).obligations()?;
-        tests
-            .into_iter()
-            .all(|test| self.is_true(test))
-            .then(|| self.rewriter.builder(rewrite, &found, id).right())?
+        if let Some(test) = tests.into_iter().find(|&test| !self.is_true(test)) {
+            self.refuse(rule.name(), id, &found, test);
+            return None;
+        }
+        self.rewriter.builder(rewrite, &found, id).right()
     }
 
     /// Moves a chain's steps into the current region, and returns the unrefined value at its end.

@@ -14,6 +14,7 @@ use crate::ir::{Graph, Id, Level, Node, Op, Sink, Sinks};
 use crate::optimize::cost::own_cost;
 use crate::optimize::rules::Native;
 use crate::optimize::terms::Terms;
+use crate::optimize::trace::Sketch;
 use crate::runtime::Routine;
 
 /// More would run out of registers.
@@ -112,9 +113,9 @@ impl Walk<'_, '_> {
     }
 
     fn end_group(&mut self, group: &[Id]) {
-        let Some(merged) =
-            self.attempt(Native::SharePass, |walk| (group.len() > 1).then(|| merge(walk.terms(), group))?)
-        else {
+        let share = |walk: &mut Self| (group.len() > 1).then(|| merge(walk.terms(), group))?;
+        let sides = |_: &_, &merged: &Id| [Sketch::of(Op::Bundle, group.iter().copied()), merged.into()];
+        let Some(merged) = self.attempt_with_sides(Native::SharePass, share, sides) else {
             return group.iter().for_each(|&member| _ = self.step(Op::Let, member));
         };
         let merged = self.step(Op::Let, merged);

@@ -4,6 +4,7 @@ use super::Walk;
 use crate::ir::{Id, Level, Node, Op, Primitive, Sink};
 use crate::optimize::cost::is_tiny_product;
 use crate::optimize::rules::Native;
+use crate::optimize::trace::Sketch;
 use crate::runtime::Routine;
 
 /// Finding the best order takes time that is cubic in this.
@@ -29,8 +30,14 @@ impl Walk<'_, '_> {
                 && terms.egraph[operand].data.is_fusible
                 && args.iter().all(|&arg| terms.ty(arg).rank == 2)
                 && operands.len() + args.len() <= LONGEST_CHAIN + 1;
-            match self.attempt(Native::ChainProducts, |_| is_link.then_some(args)) {
-                Some(links) => _ = operands.splice(position..=position, links),
+            let spliced = |_: &mut Self| {
+                is_link.then(|| [&operands[..position], &args, &operands[position + 1..]].concat())
+            };
+            let sides = |_: &_, longer: &Vec<Id>| {
+                [&operands, longer].map(|chain| Sketch::of(op, chain.iter().copied()))
+            };
+            match self.attempt_with_sides(Native::ChainProducts, spliced, sides) {
+                Some(longer) => operands = longer,
                 None => position += 1,
             }
         }
@@ -43,7 +50,7 @@ impl Walk<'_, '_> {
             return None;
         };
         let [a, b] = args[..] else { return None };
-        self.attempt(Native::ExpandProduct, |walk| {
+        self.attempt(Native::ExpandProduct, product, |walk| {
             let terms = walk.terms();
             let first = terms.binder_levels(product, 3)?;
             let kept = [(a, 0), (b, 1)].map(|(operand, axis)| {

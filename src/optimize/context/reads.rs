@@ -14,7 +14,7 @@ impl Walk<'_, '_> {
         let [array, index] = self.node(fused).args[..] else { unreachable!("verified") };
         let node = Node::new(Op::Get, [self.visit(array), index]);
         let get = self.finish(id, node);
-        self.attempt(Native::ForwardStore, |walk| walk.forwarded(get)).unwrap_or(get)
+        self.attempt(Native::ForwardStore, get, |walk| walk.forwarded(get)).unwrap_or(get)
     }
 
     /// Fuses from the outermost index inward, before the producer is visited. So a chain of maps is
@@ -54,7 +54,7 @@ impl Walk<'_, '_> {
 
     /// A store over one that nothing else has seen. If something had, both would need the old array.
     pub(super) fn dead_store(&mut self, original: Id, set: &Node) -> Option<Id> {
-        self.attempt(Native::DeadStore, |walk| {
+        let overwrite = |walk: &mut Self| {
             let (earlier, last) = (walk.node(set.args[0]), set.args.len() - 1);
             let is_unseen = walk.uses.get(usize::from(walk.node(original).args[0])) == Some(&1)
                 && walk.node(walk.node(original).args[0]).op == Op::Set;
@@ -63,6 +63,7 @@ impl Walk<'_, '_> {
             let is_in_this_region = !walk.is_evaluated(set.args[0], walk.depth());
             let node = Node::new(Op::Set, [earlier.args.first()?].into_iter().chain(&set.args[1..]).copied());
             (is_unseen && is_overwritten && is_in_this_region).then(|| walk.terms().add_like(original, node))
-        })
+        };
+        self.attempt_with_sides(Native::DeadStore, overwrite, |_, &store| [set.into(), store.into()])
     }
 }

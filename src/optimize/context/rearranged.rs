@@ -4,6 +4,7 @@ use super::Walk;
 use crate::ir::{Id, Level, Node, Op, Order, Primitive, Sink, Sinks};
 use crate::optimize::rules::Native;
 use crate::optimize::terms::Terms;
+use crate::optimize::trace::Sketch;
 use crate::runtime::{Routine, Scalar};
 
 /// `[element for i in 0..count if test]`, as lowering writes it.
@@ -80,7 +81,7 @@ impl Walk<'_, '_> {
     /// The length of a filter is a count.
     pub(super) fn count_filter(&mut self, extent: Id) -> Option<Id> {
         let (_, filter) = self.measured_filter(extent)?;
-        let count = self.attempt(Native::FuseFilter, |walk| {
+        let count = self.attempt(Native::FuseFilter, extent, |walk| {
             let one = walk.terms().int(1);
             filter.fold(walk.terms(), Primitive::Add, one)
         })?;
@@ -95,7 +96,7 @@ impl Walk<'_, '_> {
         else {
             return None;
         };
-        let fused = self.attempt(Native::FuseFilter, |walk| {
+        let fused = self.attempt(Native::FuseFilter, fold, |walk| {
             let terms = walk.terms();
             let filter = filter.beyond(terms, level)?;
             let (body, index) =
@@ -115,14 +116,16 @@ impl Walk<'_, '_> {
     /// An element of a concatenation is one of either part.
     pub(super) fn fuse_concat(&mut self, array: Id, index: Id) -> Option<Id> {
         let Node { op: Op::Routine(Routine::Append), args } = self.node(array).clone() else { return None };
-        self.attempt(Native::FuseConcat, |walk| {
+        let either = |walk: &mut Self| {
             let terms = walk.terms();
             let length = terms.some_extent(args[0], 0);
             let (is_in_head, beyond) =
                 (terms.apply(Primitive::Lt, [index, length]), terms.apply(Primitive::Sub, [index, length]));
             let parts = [terms.element(args[0], &[index]), terms.element(args[1], &[beyond])];
             Some(terms.add(Op::If, [is_in_head, parts[0], parts[1]]))
-        })
+        };
+        let sides = |_: &_, &element: &Id| [Sketch::of(Op::Get, [array, index]), element.into()];
+        self.attempt_with_sides(Native::FuseConcat, either, sides)
     }
 
     /// A map whose rounds test `i < m` is two loops, each of which knows the answer.
@@ -148,7 +151,7 @@ impl Walk<'_, '_> {
                     _ => None,
                 }
             })?;
-        let halves = self.attempt(Native::SplitRange, |walk| {
+        let split = |walk: &mut Self| {
             let terms = walk.terms();
             let (zero, index) = (terms.int(0), terms.add(Op::Index(level), []));
             let [count, border] = [args[0], border].map(|length| terms.apply(Primitive::Max, [length, zero]));
@@ -160,7 +163,18 @@ impl Walk<'_, '_> {
                 (terms.apply(Primitive::Add, [border, index]), terms.apply(Primitive::Sub, [count, border]));
             let tail = terms.substitute(tail?, &[(Op::Index(level), shifted)])?;
             Some([(border, index, head?), (rest, shifted, tail)])
-        })?;
+        };
+        let sides = |_: &_, halves: &[(Id, Id, Id); 2]| {
+            let maps =
+                halves.map(|(count, _, body)| Sketch::of(Op::Map(level, sinks), [count, body, args[2]]));
+            let join = if let Sink::Fold(primitive) = sink {
+                Op::strict(primitive)
+            } else {
+                Op::Routine(Routine::Append)
+            };
+            [map.into(), Sketch::of(join, maps)]
+        };
+        let halves = self.attempt_with_sides(Native::SplitRange, split, sides)?;
         self.fuel -= 50;
         self.stay_here();
         let Sink::Fold(primitive) = sink else {
@@ -203,7 +217,7 @@ impl Walk<'_, '_> {
         };
         // An array that is only rearranged is reshaped without a copy, if it can be at all.
         (self.node(args[1]).op != Op::Get).then_some(())?;
-        let nest = self.attempt(Native::FuseReshape, |walk| {
+        let nest = self.attempt(Native::FuseReshape, reshape, |walk| {
             let terms = walk.terms();
             let first = terms.binder_levels(reshape, extents.len())?;
             let position = flat_position(terms, first, &extents);
@@ -229,7 +243,7 @@ impl Walk<'_, '_> {
                 && !terms.mentions(access[0], level);
             (is_whole && terms.egraph[access[0]].data.is_fusible).then_some((read, shape[0]))
         })?;
-        let nest = self.attempt(Native::FuseReshape, |walk| {
+        let nest = self.attempt(Native::FuseReshape, fold, |walk| {
             let terms = walk.terms();
             let extents: Vec<Id> =
                 (0..terms.ty(source).rank()).map(|axis| terms.some_extent(source, axis)).collect();

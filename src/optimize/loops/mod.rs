@@ -12,6 +12,7 @@ mod reductions;
 use super::Rewriter;
 use super::rules::Native;
 use super::terms::Terms;
+use super::trace::Sketch;
 use crate::ir::{Id, Level, Node, Op, Order, Slot};
 use crate::runtime::{Scalar, Ty};
 
@@ -47,8 +48,11 @@ pub fn simplify(rewriter: &mut Rewriter, id: Id, around: &Surroundings) -> Id {
     for (native, rule, _) in
         RULES.into_iter().filter(|&(_, _, restructures)| around.restructures || !restructures)
     {
-        let mut changed = repeat.clone();
-        if rewriter.attempt(native, |terms| rule(&mut changed, terms, around)).is_some() {
+        let (mut changed, start) = (repeat.clone(), rewriter.observer.now());
+        let applies = rewriter.has(native) && rule(&mut changed, &mut rewriter.terms, around).is_some();
+        rewriter.observer.charge(native.name(), start);
+        if applies {
+            rewriter.credit(native.name().into(), |terms| [repeat.sketch(terms), changed.sketch(terms)]);
             (repeat, has_changed) = (changed, true);
         }
     }
@@ -214,12 +218,7 @@ impl Repeat {
             self.original,
             Node::new(Op::Loop(self.level, self.order), [self.count, starts, self.body]),
         );
-        if self
-            .results
-            .iter()
-            .enumerate()
-            .all(|(position, result)| matches!(result, Outcome::Slot(slot) if *slot == position))
-        {
+        if self.is_only_loop() {
             return repeat;
         }
         self.steps.push((if self.order == Order::Effects { Op::Then } else { Op::Let }, repeat));
@@ -241,6 +240,36 @@ impl Repeat {
         let results: Vec<Id> = self.results.iter().enumerate().map(result).collect();
         let bundle = terms.add(Op::Bundle, results);
         terms.chained(&self.steps, bundle)
+    }
+
+    /// What [`Repeat::build`] would give, for an observer, who must add nothing to the e-graph.
+    fn sketch(&self, terms: &Terms) -> Sketch {
+        let repeat = || {
+            let starts = Sketch::of(Op::Bundle, self.starts.iter().copied());
+            Sketch::Node(Op::Loop(self.level, self.order), vec![self.count.into(), starts, self.body.into()])
+        };
+        if self.is_only_loop() {
+            return repeat();
+        }
+        let last = |slot: usize| match terms.info(self.starts[slot]).ty.value() {
+            Some(ty) => Sketch::of(Op::Out(slot as Slot, ty), [repeat()]),
+            None => self.starts[slot].into(),
+        };
+        let result = |(position, result): (usize, &Outcome)| match result {
+            Outcome::Slot(slot) => last(*slot),
+            Outcome::Term(term) => (*term).into(),
+            Outcome::Stored { array, indices } => {
+                let place = [array].into_iter().chain(indices).map(|&id| id.into());
+                Sketch::of(Op::Set, place.chain([last(position)]))
+            }
+        };
+        Sketch::of(Op::Bundle, self.results.iter().enumerate().map(result))
+    }
+
+    /// Whether each result is still its own slot's last value.
+    fn is_only_loop(&self) -> bool {
+        let mut results = self.results.iter().enumerate();
+        results.all(|(position, result)| matches!(result, Outcome::Slot(slot) if *slot == position))
     }
 
     /// Adds a map that takes over some of the loop's work, under the loop's site and index name.

@@ -6,6 +6,7 @@ use super::matcher::Match;
 use super::pattern::{Rewrite, variable_at};
 use crate::ir::{FunctionId, Graph, Id, Level, Levels, Math, Node, Note, Op, Primitive};
 use crate::optimize::terms::Terms;
+use crate::optimize::trace::Trail;
 use crate::runtime::Ty;
 use crate::stack::deeper;
 
@@ -19,6 +20,8 @@ pub struct Builder<'a> {
     base: Level,
     /// What is added to the numbers of the functions that the right side calls.
     first_callee: u32,
+    /// What has been built, if the match has a trail too.
+    trail: Trail,
 }
 
 impl<'a> Builder<'a> {
@@ -34,7 +37,7 @@ impl<'a> Builder<'a> {
             free.highest().max(parameters.iter().min().map_or(0, |level| level - 1))
         };
         let base = found.bound.iter().flatten().map(outer).max().unwrap_or(0);
-        Builder { terms, rewrite, found, root, base, first_callee }
+        Builder { terms, rewrite, found, root, base, first_callee, trail: vec![] }
     }
 
     /// The bools that must be proved true before the rule applies.
@@ -58,6 +61,11 @@ impl<'a> Builder<'a> {
         let built =
             self.build(&self.rewrite.right.graph, self.rewrite.right.root, &mut FxHashMap::default())?;
         (self.terms.info(built).ty == self.terms.info(self.root).ty).then_some(built)
+    }
+
+    pub fn trail(mut self) -> Trail {
+        self.trail.reverse();
+        self.trail
     }
 
     fn build(&mut self, graph: &Graph, id: Id, done: &mut FxHashMap<Id, Id>) -> Option<Id> {
@@ -100,7 +108,9 @@ impl<'a> Builder<'a> {
         };
         let node = Node { op, args };
         Some(self.terms.reduced(&node).unwrap_or_else(|| {
+            let traced = self.found.trail.is_some().then(|| node.clone());
             let (site, built) = (self.terms.note(self.root).site, self.terms.egraph.add(node));
+            self.trail.extend(traced.map(|node| (built, node)));
             let note = &mut self.terms.egraph[built].data.note;
             *note = note.or(Note { site, ..Note::default() });
             built

@@ -8,7 +8,8 @@ use super::pattern::{Constraint, Rewrite, variable_at};
 use crate::ir::{Id, Level, Math, Node, Op, Type, Weight};
 use crate::lower::Variable;
 use crate::optimize::terms::Terms;
-use crate::runtime::{Kind, Ty};
+use crate::optimize::trace::Trail;
+use crate::runtime::{Kind, Scalar, Ty};
 
 /// A class can be large and match in very many ways, so the search for one rule is cut off.
 const MOST_STEPS: u32 = 2000;
@@ -25,37 +26,87 @@ pub struct Match {
     pub math: Option<Math>,
     /// The first map that was matched.
     pub map: Option<Id>,
+    /// The nodes that were matched, if they were asked for.
+    pub trail: Option<Trail>,
+}
+
+/// Why a variable cannot stand for a class.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Objection {
+    /// The variable has this type.
+    Type(Ty),
+    Effect,
+    /// The right side would evaluate it where the left side might not.
+    MayFail,
+    NotConstant,
 }
 
 /// For each level of the pattern, from 1, the level that it has matched.
 pub type Binders = SmallVec<[Level; 4]>;
 
-pub fn matches(terms: &Terms, rewrite: &Rewrite, is_fast: bool, class: Id) -> Vec<Match> {
-    let partial = Match { bound: smallvec::smallvec![None; rewrite.variables.len()], ..Match::default() };
-    let mut search = Search {
-        terms,
-        rewrite,
-        is_fast,
-        goals: vec![(rewrite.left.root, class, Binders::new())],
-        partial,
-        found: vec![],
-        steps: 0,
+pub fn matches(terms: &Terms, rewrite: &Rewrite, is_fast: bool, class: Id, keeps_trail: bool) -> Vec<Match> {
+    Search::new(terms, rewrite, is_fast, keeps_trail).start(class)
+}
+
+/// The matches that there would be without [`objections`], and if ints and floats were alike.
+pub fn near_matches(terms: &Terms, rewrite: &Rewrite, class: Id) -> Vec<Match> {
+    Search { is_lenient: true, ..Search::new(terms, rewrite, false, true) }.start(class)
+}
+
+/// The variables that cannot stand for their classes, by position.
+pub fn objections(terms: &Terms, rewrite: &Rewrite, found: &Match) -> Vec<(usize, Id, Objection)> {
+    let objection = |(position, &constraint): (usize, &Constraint)| {
+        let &(class, _) = found.bound[position].as_ref()?;
+        Some((position, class, objection(terms, constraint, class)?))
     };
-    search.next_goal();
-    search.found
+    rewrite.variables.iter().enumerate().filter_map(objection).collect()
+}
+
+fn objection(terms: &Terms, constraint: Constraint, class: Id) -> Option<Objection> {
+    let wanted = match constraint.ty {
+        Variable::Value(ty) => ty,
+        Variable::Function(kind) => Ty::scalar(kind),
+    };
+    let info = terms.info(class);
+    let has_type = match info.ty {
+        Type::Value(ty) if ty != Ty::TEXT => ty == wanted || (constraint.is_opaque && ty.kind == wanted.kind),
+        _ => constraint.is_opaque && wanted.kind == Kind::Int,
+    };
+    let is_total = || info.weight <= Weight::Heavy && terms.needs_no_check(class, 6);
+    match () {
+        _ if !has_type => Some(Objection::Type(wanted)),
+        _ if info.weight == Weight::Effect => Some(Objection::Effect),
+        _ if constraint.must_be_total && !is_total() => Some(Objection::MayFail),
+        _ if constraint.is_constant && terms.constant_of(class).is_none() => Some(Objection::NotConstant),
+        _ => None,
+    }
 }
 
 struct Search<'a> {
     terms: &'a Terms,
     rewrite: &'a Rewrite,
     is_fast: bool,
+    /// Only the operations must agree.
+    is_lenient: bool,
     goals: Vec<(Id, Id, Binders)>,
     partial: Match,
     found: Vec<Match>,
     steps: u32,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(terms: &'a Terms, rewrite: &'a Rewrite, is_fast: bool, keeps_trail: bool) -> Search<'a> {
+        let bound = smallvec::smallvec![None; rewrite.variables.len()];
+        let partial = Match { bound, trail: keeps_trail.then(Vec::new), ..Match::default() };
+        Search { terms, rewrite, is_fast, is_lenient: false, goals: vec![], partial, found: vec![], steps: 0 }
+    }
+
+    fn start(mut self, class: Id) -> Vec<Match> {
+        self.goals.push((self.rewrite.left.root, class, Binders::new()));
+        self.next_goal();
+        self.found
+    }
+
     /// Leaves the goals and the partial match as it found them.
     fn next_goal(&mut self) {
         self.steps += 1;
@@ -70,7 +121,7 @@ impl Search<'_> {
         let (graph, egraph) = (&self.rewrite.left.graph, &self.terms.egraph);
         match (variable_at(graph, pattern), graph[pattern].op) {
             (Some(variable), _) => self.variable(variable, pattern, egraph.find(class), &binders),
-            (_, Op::Const(scalar)) if self.terms.constant_of(class) == Some(scalar) => self.next_goal(),
+            (_, Op::Const(scalar)) if self.is_constant(class, scalar) => self.next_goal(),
             (_, Op::Const(_)) => {}
             (_, Op::Extent(_))
                 if variable_at(graph, graph[pattern].args[0]).is_some()
@@ -78,7 +129,7 @@ impl Search<'_> {
             {
                 self.extent(pattern, class, &binders)
             }
-            _ if self.terms.constant_of(class).is_some() => {}
+            _ if self.terms.constant_of(class).is_some() && !self.is_lenient => {}
             _ => egraph[class]
                 .nodes
                 .iter()
@@ -98,7 +149,9 @@ impl Search<'_> {
         }
         match &self.partial.bound[variable] {
             Some((bound, levels)) if *bound == class && *levels == parameters => self.next_goal(),
-            None if self.admits(self.rewrite.variables[variable], class) => {
+            None if self.is_lenient
+                || objection(self.terms, self.rewrite.variables[variable], class).is_none() =>
+            {
                 self.partial.bound[variable] = Some((class, parameters));
                 self.next_goal();
                 self.partial.bound[variable] = None;
@@ -107,23 +160,13 @@ impl Search<'_> {
         }
     }
 
-    fn admits(&self, constraint: Constraint, class: Id) -> bool {
-        let wanted = match constraint.ty {
-            Variable::Value(ty) => ty,
-            Variable::Function(kind) => Ty::scalar(kind),
-        };
-        let info = self.terms.info(class);
-        let has_type = match info.ty {
-            Type::Value(ty) if ty != Ty::TEXT => {
-                ty == wanted || (constraint.is_opaque && ty.kind == wanted.kind)
+    fn is_constant(&self, class: Id, wanted: Scalar) -> bool {
+        match (self.terms.constant_of(class), wanted) {
+            (Some(Scalar::Int(i)), Scalar::Float(x)) | (Some(Scalar::Float(x)), Scalar::Int(i)) => {
+                self.is_lenient && i as f64 == x
             }
-            _ => constraint.is_opaque && wanted.kind == Kind::Int,
-        };
-        let heaviest = if constraint.must_be_total { Weight::Heavy } else { Weight::Partial };
-        has_type
-            && info.weight <= heaviest
-            && (!constraint.must_be_total || self.terms.needs_no_check(class, 6))
-            && (!constraint.is_constant || self.terms.constant_of(class).is_some())
+            (found, _) => found == Some(wanted),
+        }
     }
 
     /// Lowering tracks extents apart from their arrays, so the class may be any term for this one.
@@ -145,10 +188,12 @@ impl Search<'_> {
                 .map_or(op, |&level| op.with_level(level))
         };
         let (mut operands, mut inner): (&[Id], _) = (&node.args, binders.clone());
+        self.partial.trail.iter_mut().for_each(|trail| trail.push((class, node.clone())));
         let fits = match (wanted.op, node.op) {
             // Where a value was computed does not change what it is.
             (_, Op::Let) if pattern != self.rewrite.left.root => {
-                return self.descend(vec![(pattern, node.args[1], inner)]);
+                self.descend(vec![(pattern, node.args[1], inner.clone())]);
+                false
             }
             _ if wanted.args.len() != node.args.len() => false,
             (Op::Apply(ours, _), Op::Apply(theirs, math)) => {
@@ -189,6 +234,7 @@ impl Search<'_> {
             orders.into_iter().flatten().for_each(|goals| self.descend(goals));
         }
         (self.partial.math, self.partial.map) = before;
+        self.partial.trail.iter_mut().for_each(|trail| _ = trail.pop());
     }
 
     fn descend(&mut self, goals: Vec<(Id, Id, Binders)>) {

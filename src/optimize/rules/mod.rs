@@ -9,18 +9,20 @@ mod tester;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::diagnostic::{Error, Result, SourceId, Sources};
+use crate::diagnostic::{Error, Result, SourceId, Sources, Span};
 use crate::lower::Globals;
 use crate::runtime::Host;
 use crate::syntax::ast::{self, Item, Name};
 use crate::syntax::names::Names;
 
 pub use build::Builder;
-pub use matcher::{Match, matches};
+pub use matcher::{Match, Objection, matches, near_matches, objections};
 pub use native::Native;
-pub use pattern::{Head, Rewrite};
+pub use pattern::{Head, Rewrite, claim_typings};
+pub use tester::counterexample;
 
 macro_rules! topics {
     ($($topic:literal),*) => { &[$(($topic, include_str!(concat!("../../../rules/", $topic, ".rules")))),*] };
@@ -80,6 +82,16 @@ impl Rule {
 
     pub fn is_fast(&self) -> bool {
         self.syntax.fast
+    }
+
+    /// The name of the variable at a position.
+    pub fn variable(&self, position: usize) -> Name {
+        self.syntax.equation.as_ref().expect("it has variables").variables[position].name.name
+    }
+
+    /// Where it is written, which says nothing if it is built in.
+    pub fn span(&self) -> Span {
+        self.syntax.span
     }
 
     /// The Rust that matches it, if no pattern can.
@@ -205,9 +217,22 @@ impl RuleSet {
         self.iter().find(|rule| rule.name().as_str() == name)
     }
 
+    /// Whether the user has defined the rule of this name.
+    pub fn is_own(&self, name: Name) -> bool {
+        self.own.contains_key(&name)
+    }
+
     pub fn is_on(&self, rule: &Rule) -> bool {
         let concerns = |name: Name| name == rule.name() || Some(name.as_str()) == rule.topic;
         self.switches.iter().rev().find(|(name, _)| concerns(**name)).is_none_or(|(_, &on)| on)
+    }
+
+    /// The names that would switch off just what is off: a file's if all its rules are, and else theirs.
+    pub fn switched_off(&self) -> impl Iterator<Item = &'static str> {
+        let is_all_off =
+            |topic: &&str| self.iter().all(|rule| rule.topic != Some(topic) || !self.is_on(rule));
+        let off = self.iter().filter(|rule| !self.is_on(rule));
+        off.map(move |rule| rule.topic.filter(is_all_off).unwrap_or(rule.name().as_str())).unique()
     }
 
     pub fn switch(&mut self, name: &str, on: bool) {

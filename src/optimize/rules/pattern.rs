@@ -127,6 +127,23 @@ pub fn compile(equation: &Equation, functions: &Globals) -> Result<(Vec<Rewrite>
     Err(first_error.unwrap_or_else(|| Error::at(left.span, "no types suit this rule's variables")))
 }
 
+/// The lists of types at which a claim about these variables makes sense. As for a rule, arrays are tried
+/// only if it needs them.
+pub fn claim_typings(variables: &[Parameter], claim: &Expr, globals: &Globals) -> Result<Vec<Typing>> {
+    let (functions, mut first_error) = (super::without_variables(globals), None);
+    for ranks in [0, 2] {
+        let mut suited = typings(variables, ranks)?;
+        suited.retain(|typing| {
+            let lowered = lower_side(&functions, typing, claim, Purpose::Test);
+            lowered.map_err(|error| _ = first_error.get_or_insert(error)).is_ok()
+        });
+        if !suited.is_empty() {
+            return Ok(suited);
+        }
+    }
+    Err(first_error.expect("a typing has been tried"))
+}
+
 fn refuse_unbound<'a>(
     variables: &[Parameter],
     left: &Expr,

@@ -9,7 +9,7 @@ use crate::interpret::Interpreter;
 use crate::ir::{Op, Primitive, Program, Sink};
 use crate::lower::{Globals, Purpose, Tree, Variable, lower_side};
 use crate::runtime::{Array, Host, Kind, Routine, Scalar, Ty, Value};
-use crate::syntax::ast::{Equation, Rule};
+use crate::syntax::ast::{Equation, Expr, Rule};
 
 const FEWEST_TELLING: usize = 20;
 const FUEL_PER_SIDE: u64 = 20_000;
@@ -49,9 +49,8 @@ pub fn test(
             [lower(&equation.left)?, lower(&equation.right)?],
             equation.condition.as_ref().map(lower).transpose()?,
         );
-        let strict = if sides.iter().any(reduces) { Domain::Whole } else { Domain::Exact };
         let bench = Bench { typing, sides, condition, both_ways: equation.both_ways, host };
-        match bench.search(if rule.fast { Domain::Real } else { strict })? {
+        match bench.search(bench.domain(rule.fast))? {
             Ok(telling) if telling >= FEWEST_TELLING => {}
             Ok(telling) => {
                 let error = Error::at(
@@ -78,6 +77,20 @@ pub fn test(
         }
     }
     Ok(())
+}
+
+/// Values at which two expressions of one type differ, or at which only one of them fails.
+pub fn counterexample(
+    [left, right]: [&Expr; 2],
+    typing: &Typing,
+    is_fast: bool,
+    functions: &Globals,
+    host: &Host,
+) -> Result<Option<String>> {
+    let lower = |side| Ok::<_, Error>(lower_side(functions, typing, side, Purpose::Test)?.program);
+    let bench =
+        Bench { typing, sides: [lower(left)?, lower(right)?], condition: None, both_ways: true, host };
+    Ok(bench.search(bench.domain(is_fast))?.err())
 }
 
 /// Whether the compiler may choose the order of some of a side's arithmetic on floats.
@@ -109,6 +122,14 @@ enum Outcome {
 }
 
 impl Bench<'_> {
+    fn domain(&self, is_fast: bool) -> Domain {
+        match (is_fast, self.sides.iter().any(reduces)) {
+            (true, _) => Domain::Real,
+            (false, true) => Domain::Whole,
+            (false, false) => Domain::Exact,
+        }
+    }
+
     fn has_floats(&self) -> bool {
         self.typing.iter().any(|(_, ty)| {
             matches!(ty, Variable::Value(Ty { kind: Kind::Float, .. }) | Variable::Function(Kind::Float))

@@ -1,0 +1,370 @@
+//! A part of a graph as one line of Whisk, for explanations.
+//!
+//! A graph shares its parts and a line cannot, so a term is shown only as deep as fits. What lies below is
+//! the name of the variable that held it, or `…`. Checks are left out unless they are the subject.
+
+use std::cell::Cell;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::terms::{Binding, Term};
+use crate::ir::{Graph, Id, Level, Node, Op, Order, Primitive, Sink, Slot};
+use crate::runtime::template::escaped;
+use crate::runtime::{Routine, Scalar, Ty};
+use crate::syntax::ast::Name;
+
+/// In bytes.
+const WIDEST: usize = 160;
+const DEEPEST: usize = 40;
+
+/// How many nodes may be looked at for one line, which cannot show more.
+const MOST_NODES: usize = 2000;
+
+const ELISION: &str = "…";
+
+pub struct Expressions<'a> {
+    graph: &'a Graph,
+    parameters: &'a [(Name, Ty)],
+    /// Of indices and phis.
+    names: FxHashMap<Op, String>,
+    /// Parts that are the first to be cut short.
+    incidental: FxHashSet<Id>,
+    fuel: Cell<usize>,
+}
+
+impl<'a> Expressions<'a> {
+    pub fn new(graph: &'a Graph, parameters: &'a [(Name, Ty)]) -> Expressions<'a> {
+        let names = variable_names(graph, parameters);
+        Expressions { graph, parameters, names, incidental: FxHashSet::default(), fuel: Cell::new(0) }
+    }
+
+    pub fn show(&self, id: Id) -> String {
+        let line = |depth| {
+            self.fuel.set(MOST_NODES);
+            match (self.graph[id].op, &self.graph[id].args[..]) {
+                (Op::Then, &[step, rest]) => {
+                    format!("{{ {}; {} }}", self.term(step, depth), self.term(rest, depth))
+                }
+                (Op::Loop(_, Order::Independent), _) => format!("{}  # in any order", self.term(id, depth)),
+                _ => self.term(id, depth).to_string(),
+            }
+        };
+        let fitting = (2..DEEPEST).map(line).take_while(|text| text.len() <= WIDEST).last();
+        fitting.unwrap_or_else(|| format!("{:.WIDEST$}", line(1)))
+    }
+
+    /// The same without a leading check.
+    pub fn show_value(&self, id: Id) -> String {
+        self.show(self.without_checks(id))
+    }
+
+    /// Both sides of a rewrite, with the room going to what differs.
+    pub fn show_change(&mut self, sides: [Id; 2]) -> [String; 2] {
+        let [before, after] = sides.map(|side| self.parts(side));
+        self.incidental = before.intersection(&after).copied().filter(|id| !sides.contains(id)).collect();
+        let shown = sides.map(|side| self.show(side));
+        self.incidental.clear();
+        shown
+    }
+
+    /// An operation on its own, with a text for each operand.
+    pub fn operation(&self, op: Op, operands: &[String]) -> String {
+        let operands: Vec<Term> = operands.iter().map(Term::atom).collect();
+        let name = |op: Op| match op {
+            Op::Map(_, sinks) => {
+                format!("{} over {}", sinks.iter().map(fold_name).join(", "), self.index(op))
+            }
+            Op::Loop(..) => format!("loop over {}", self.index(op)),
+            Op::Check(..) => "require".into(),
+            Op::Named(name, ..) => format!("call {name}"),
+            _ => op.to_string(),
+        };
+        match op {
+            Op::Map(..) | Op::Loop(..) => format!("{}: {}", name(op), operands.iter().join(", ")),
+            Op::Then | Op::Let | Op::Named(..) | Op::If | Op::Set | Op::Check(..) => {
+                Term::call(&name(op), operands).to_string()
+            }
+            _ => self.plain(op, &operands).to_string(),
+        }
+    }
+
+    fn parts(&self, id: Id) -> FxHashSet<Id> {
+        let (mut pending, mut seen) = (std::collections::VecDeque::from([id]), FxHashSet::default());
+        while let Some(id) = pending.pop_front().filter(|_| seen.len() < MOST_NODES) {
+            pending.extend(seen.insert(id).then(|| &self.graph[id].args).into_iter().flatten());
+        }
+        seen
+    }
+
+    fn without_checks(&self, mut id: Id) -> Id {
+        while let Node { op: Op::Then, args } = &self.graph[id]
+            && matches!(self.graph[args[0]].op, Op::Check(..))
+        {
+            id = args[1];
+        }
+        id
+    }
+
+    fn term(&self, id: Id, depth: usize) -> Term {
+        let id = self.without_checks(id);
+        let Node { op, args } = &self.graph[id];
+        self.fuel.set(self.fuel.get().saturating_sub(1));
+        let is_small = args.iter().all(|&arg| self.graph[arg].args.is_empty()) && args.len() <= 2;
+        if !is_small && (depth == 0 || self.fuel.get() == 0) {
+            // Inside a loop a variable holds one value after another, so its name would mislead.
+            let name = self.graph.note(id).name.filter(|_| self.graph.info(id).free.is_empty());
+            return Term::atom(name.map_or(ELISION, |name| name.as_str()));
+        }
+        let below = |&arg: &Id| {
+            let turns_incidental = self.incidental.contains(&arg) && !self.incidental.contains(&id);
+            self.term(arg, if turns_incidental { depth / 2 } else { depth.saturating_sub(1) })
+        };
+        match *op {
+            Op::Map(..) => self.map(id, &below),
+            Op::Loop(..) => self.repeat(id, None, depth.saturating_sub(1)),
+            Op::Out(..) if self.loop_of(id).is_some() => {
+                self.repeat(args[0], Some(&[id]), depth.saturating_sub(1))
+            }
+            Op::Bundle if let Some(repeat) = args.iter().find_map(|&arg| self.loop_of(arg)) => {
+                self.repeat(repeat, Some(args), depth.saturating_sub(1))
+            }
+            Op::Get => {
+                let (array, indices) = self.graph.access(id);
+                self.plain(*op, &[array].iter().chain(&indices).map(below).collect_vec())
+            }
+            Op::Set => {
+                let (array, statements) = self.stores(id, None, depth.saturating_sub(1));
+                Term::atom(format!("{{ {}; {array} }}", statements.join("; ")))
+            }
+            Op::If => self.branch(args, &below),
+            Op::Then => Term::atom(format!("{{ {}; {} }}", below(&args[0]), below(&args[1]))),
+            Op::Check(..) => Term::call("require", [below(&args[0])]),
+            Op::Named(name, ..) => {
+                Term::call(name.as_str().trim_matches(['<', '>']), args[1..].iter().map(below))
+            }
+            _ => {
+                let is_shown = |arg: &&Id| !matches!(self.graph[**arg].op, Op::Moment(_) | Op::Unit);
+                self.plain(*op, &args.iter().filter(is_shown).map(below).collect_vec())
+            }
+        }
+    }
+
+    /// An operation that binds nothing and evaluates all its operands.
+    fn plain(&self, op: Op, operands: &[Term]) -> Term {
+        match (op, operands) {
+            (Op::Const(scalar), _) => Term::constant(scalar),
+            (Op::Blank(_), _) => Term::atom("[]"),
+            (Op::Param(position, _), _) => Term::atom(self.parameters[position as usize].0.as_str()),
+            (Op::Index(_) | Op::Carried(..), _) => {
+                Term::atom(self.names.get(&op).cloned().unwrap_or(op.to_string()))
+            }
+            (Op::Apply(primitive, _), _) => Term::apply(primitive, operands),
+            (Op::Extent(0), _) => Term::call("len", operands),
+            (Op::Extent(axis), [array]) => Term::atom(format!("shape({array}).{axis}")),
+            (Op::Get, [array, indices @ ..]) => {
+                Term::atom(format!("{}[{}]", array.at(Binding::Atom), indices.iter().join(", ")))
+            }
+            (Op::Pack, _) => Term::atom(format!("[{}]", operands.iter().join(", "))),
+            (Op::Bundle, [only]) => only.clone(),
+            (Op::Bundle | Op::Unit, _) => Term::call("", operands),
+            (Op::Out(slot, _), [bundle]) => Term::atom(format!("{}.{slot}", bundle.at(Binding::Atom))),
+            (Op::Routine(Routine::Product), [first, others @ ..]) => others
+                .iter()
+                .fold(first.clone(), |left, right| Term::infix(&left, " @ ", right, Binding::Product)),
+            (Op::Routine(routine @ (Routine::Print(text) | Routine::Format(text))), _) => {
+                let mut values = operands.iter();
+                let text = format!(
+                    "\"{}\"",
+                    text.render(escaped, |_| format!("{{{}}}", values.next().iter().join("")))
+                );
+                if matches!(routine, Routine::Print(_)) {
+                    Term::call("print", [text])
+                } else {
+                    Term::atom(text)
+                }
+            }
+            (Op::Routine(routine), _) => Term::call(routine.name(), operands),
+            (Op::Call(callee), _) => Term::call(&format!("function_{}", callee.0), operands),
+            _ => Term::call(&op.to_string(), operands),
+        }
+    }
+
+    fn branch(&self, args: &[Id], below: &dyn Fn(&Id) -> Term) -> Term {
+        let [test, then, otherwise] = [0, 1, 2].map(|position| below(&args[position]));
+        match [args[1], args[2]].map(|arm| self.graph.as_constant(arm)) {
+            [_, Some(Scalar::Bool(false))] => Term::infix(&test, " and ", &then, Binding::And),
+            [Some(Scalar::Bool(true)), _] => Term::infix(&test, " or ", &otherwise, Binding::Or),
+            _ => Term::loose(format!("if {test} {{ {then} }} else {{ {otherwise} }}")),
+        }
+    }
+
+    fn index(&self, binder: Op) -> Term {
+        self.plain(Op::Index(binder.level().expect("it is a binder")), &[])
+    }
+
+    fn generator(&self, binder: Op, count: &Term) -> String {
+        format!("for {} in 0..{}", self.index(binder), count.at(Binding::BitOr))
+    }
+
+    /// Several sinks share one loop, which the language has no word for.
+    fn map(&self, id: Id, below: &dyn Fn(&Id) -> Term) -> Term {
+        let Node { op: op @ Op::Map(_, sinks), args } = &self.graph[id] else { unreachable!("it is a map") };
+        let generator = self.generator(*op, &below(&args[0]));
+        let gathered = |(sink, element): (Sink, &Id)| match sink {
+            Sink::Collect => Term::atom(format!("[{} {generator}]", below(element))),
+            Sink::Fold(_) => Term::call(fold_name(sink), [format!("{} {generator}", below(element))]),
+        };
+        match sinks.single() {
+            Some(sink) => gathered((sink, &args[1])),
+            None => Term::call(
+                "one_pass",
+                sinks.iter().zip(&self.graph[self.graph.chain_end(args[1])].args).map(gathered),
+            ),
+        }
+    }
+
+    /// The loop that a node is a result of.
+    fn loop_of(&self, id: Id) -> Option<Id> {
+        let Node { op: Op::Out(..), args } = &self.graph[id] else { return None };
+        matches!(self.graph[args[0]].op, Op::Loop(..)).then_some(args[0])
+    }
+
+    /// A block that runs a loop, and ends in some values that may be its results, or else in all those.
+    fn repeat(&self, id: Id, values: Option<&[Id]>, depth: usize) -> Term {
+        let Node { op, args } = &self.graph[id];
+        let phi = |(slot, &start): (usize, &Id)| {
+            Some((slot, Op::Carried(op.level()?, slot as Slot, self.graph.info(start).ty.value()?), start))
+        };
+        let phis = self.graph[args[1]].args.iter().enumerate().filter_map(phi).collect_vec();
+        let starts = phis
+            .iter()
+            .map(|&(_, phi, start)| format!("{} = {}; ", self.plain(phi, &[]), self.term(start, depth)));
+        let head = match self.graph.as_int(args[0]) {
+            Some(i64::MAX) => "while true".into(),
+            _ => self.generator(*op, &self.term(args[0], depth)),
+        };
+        let value = |&value: &Id| match (self.graph[value].op, *op) {
+            (Op::Unit, _) => None,
+            (Op::Out(slot, ty), Op::Loop(level, _)) if self.loop_of(value) == Some(id) => {
+                Some(self.plain(Op::Carried(level, slot, ty), &[]))
+            }
+            _ => Some(self.term(value, depth)),
+        };
+        let values = match values {
+            Some(values) => values.iter().filter_map(value).collect_vec(),
+            None => phis.iter().map(|&(_, phi, _)| self.plain(phi, &[])).collect(),
+        };
+        let result = self.plain(Op::Bundle, &values);
+        let starts: String = starts.collect();
+        Term::atom(format!("{{ {starts}{head} {{ {} }}; {result} }}", self.round(args[2], &phis, depth)))
+    }
+
+    /// The statements of a loop's body.
+    fn round(&self, id: Id, phis: &[(usize, Op, Id)], depth: usize) -> String {
+        let id = self.without_checks(id);
+        let (Node { op, args }, below) = (&self.graph[id], depth.saturating_sub(1));
+        match op {
+            _ if depth == 0 || self.fuel.get() == 0 => ELISION.into(),
+            Op::Then => format!("{}; {}", self.term(args[0], below), self.round(args[1], phis, below)),
+            Op::If => {
+                let [then, otherwise] = [1, 2].map(|arm| self.round(args[arm], phis, below));
+                let otherwise =
+                    if otherwise.is_empty() { otherwise } else { format!(" else {{ {otherwise} }}") };
+                format!("if {} {{ {then} }}{otherwise}", self.term(args[0], below))
+            }
+            Op::Bundle => {
+                let leave = match self.graph.as_constant(args[args.len() - 1]) {
+                    Some(goes_on) => (goes_on == Scalar::Bool(false)).then(|| "break".into()),
+                    None => Some(format!(
+                        "if {} {{ break }}",
+                        Term::apply(Primitive::Not, &[self.term(args[args.len() - 1], below)])
+                    )),
+                };
+                self.updates(args, phis, below).into_iter().chain(leave).join("; ")
+            }
+            _ => self.term(id, depth).to_string(),
+        }
+    }
+
+    /// All phis take their next values at once.
+    fn updates(&self, nexts: &[Id], phis: &[(usize, Op, Id)], depth: usize) -> Vec<String> {
+        let changed =
+            phis.iter().filter(|&&(slot, phi, _)| ![phi, Op::Unit].contains(&self.graph[nexts[slot]].op));
+        match changed.map(|&(slot, phi, _)| (self.plain(phi, &[]), nexts[slot])).collect_vec().as_slice() {
+            [] => vec![],
+            [(array, next)] if self.graph[*next].op == Op::Set => {
+                self.stores(*next, Some(array.to_string()), depth).1
+            }
+            changed => {
+                let (names, values): (Vec<Term>, Vec<Term>) =
+                    changed.iter().map(|(name, next)| (name.clone(), self.term(*next, depth))).unzip();
+                vec![format!("{} = {}", self.plain(Op::Bundle, &names), self.plain(Op::Bundle, &values))]
+            }
+        }
+    }
+
+    /// A variable, and the statements after which it holds an array that some stores give.
+    fn stores(&self, mut id: Id, variable: Option<String>, depth: usize) -> (String, Vec<String>) {
+        let mut stores = vec![];
+        while let Node { op: Op::Set, args } = &self.graph[id]
+            && stores.len() <= depth
+        {
+            stores.push(&args[1..]);
+            id = self.without_checks(args[0]);
+        }
+        let (start, own_name) = (self.term(id, depth).to_string(), self.graph.note(id).name);
+        let is_variable = self.graph[id].args.is_empty();
+        let fallback =
+            if is_variable { start.clone() } else { own_name.map_or("t".into(), |name| name.to_string()) };
+        let array = variable.unwrap_or(fallback);
+        let store = |operands: &[Id]| {
+            let terms = operands.iter().map(|&operand| self.term(operand, depth)).collect_vec();
+            format!("{array}[{}] = {}", terms[..terms.len() - 1].iter().join(", "), terms[terms.len() - 1])
+        };
+        let first = (array != start).then(|| format!("{array} = {start}"));
+        let statements = first.into_iter().chain(stores.into_iter().rev().map(store)).collect();
+        (array, statements)
+    }
+}
+
+fn fold_name(sink: Sink) -> &'static str {
+    match sink {
+        Sink::Collect => "array",
+        Sink::Fold(Primitive::Add) => "sum",
+        Sink::Fold(Primitive::Mul) => "prod",
+        Sink::Fold(Primitive::And) => "all",
+        Sink::Fold(Primitive::Or) => "any",
+        Sink::Fold(primitive) => primitive.name(),
+    }
+}
+
+/// Loops of one level share their index and their phis, so each gets one name: a user's if that is free.
+fn variable_names(graph: &Graph, parameters: &[(Name, Ty)]) -> FxHashMap<Op, String> {
+    let mut wishes: Vec<(Op, Option<Name>)> = vec![];
+    for id in graph.ids() {
+        let (Node { op, args }, note) = (&graph[id], graph.note(id));
+        wishes.extend(op.level().map(|level: Level| (Op::Index(level), note.index)));
+        match *op {
+            Op::Carried(..) => wishes.push((*op, note.name)),
+            Op::Out(slot, ty) if matches!(graph[args[0]].op, Op::Loop(..)) => wishes
+                .extend(graph[args[0]].op.level().map(|level| (Op::Carried(level, slot, ty), note.name))),
+            Op::Loop(level, _) => {
+                wishes.extend(graph[args[1]].args.iter().zip(0..).filter_map(|(&start, slot)| {
+                    Some((Op::Carried(level, slot, graph.info(start).ty.value()?), None))
+                }))
+            }
+            _ => {}
+        }
+    }
+    wishes.sort_by_key(|&(op, wish)| (wish.is_none(), op));
+    let mut taken: FxHashSet<String> = parameters.iter().map(|(name, _)| name.to_string()).collect();
+    let name = |(op, wish): (Op, Option<Name>)| {
+        let usual: &[&str] = if let Op::Index(_) = op { &["i", "j", "k", "l"] } else { &["t"] };
+        let stem = wish.map_or(usual[0], |name| name.as_str());
+        let first_choices = wish.map_or(usual.to_vec(), |_| vec![stem]).into_iter().map(String::from);
+        let mut choices = first_choices.chain((2..).map(|number| format!("{stem}{number}")));
+        (op, choices.find(|name| taken.insert(name.clone())).expect("unbounded"))
+    };
+    wishes.into_iter().unique_by(|&(op, _)| op).map(name).collect()
+}
