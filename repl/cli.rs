@@ -238,6 +238,10 @@ impl Shared {
         }
     }
 
+    pub fn rule_files(&self) -> &[PathBuf] {
+        &self.rules
+    }
+
     pub fn configure(&self, session: &mut Session) -> Result<()> {
         self.without.iter().for_each(|name| session.switch_rule(name, false));
         self.rules.iter().try_for_each(|path| session.load_rules(path))

@@ -2,9 +2,14 @@
 
 mod cli;
 mod commands;
+mod editor;
+mod inputs;
 mod interrupts;
+mod pictures;
 mod prompt;
 mod report;
+mod spinner;
+mod style;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -28,7 +33,7 @@ fn main() -> ExitCode {
             let mut status = 0;
             let outcome = with_session(&shared, &reporter, false, |session| {
                 interrupts::watch(session.interrupter());
-                prompt::run(session, &reporter).map(|worst| status = worst)
+                prompt::run(session, &shared, &reporter).map(|worst| status = worst)
             });
             outcome.max(status)
         }
@@ -52,7 +57,7 @@ fn with_session(
 ) -> u8 {
     let output: Box<dyn Write + Send> = match is_silent {
         true => Box::new(io::sink()),
-        false if io::stdout().is_terminal() => Box::new(io::stdout()),
+        false if io::stdout().is_terminal() => Box::new(spinner::Stdout),
         false => Box::new(BufWriter::new(io::stdout())),
     };
     let mut session = match Session::new(shared.options(), output) {

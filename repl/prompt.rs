@@ -1,29 +1,41 @@
 //! The REPL's loop, on a terminal or a pipe.
 
-use std::io::{self, IsTerminal, Write};
-use std::mem::take;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rustyline::error::ReadlineError;
-use rustyline::history::DefaultHistory;
-use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{Editor, Helper, completion, highlight, hint};
-use whisk::diagnostic::{Cause, Error, Result};
-use whisk::session::{Mode, Session};
-use whisk::syntax::is_unfinished;
+use itertools::Itertools;
+use whisk::session::internal_error;
+use whisk::{Cause, Error, Mode, Result, Session};
 
-use crate::commands::{self, Next};
-use crate::interrupts;
+use crate::cli::Shared;
+use crate::commands::{self, Workspace};
+use crate::editor::Editor;
+use crate::inputs::{Assembler, Input, assemble};
 use crate::report::Reporter;
+use crate::{interrupts, say, spinner};
+
+pub const PROMPT: &str = "whisk> ";
+
+const GREETING: &str = concat!(
+    "Whisk ",
+    env!("CARGO_PKG_VERSION"),
+    ". Type :help for the commands, and :quit or Ctrl-D to leave."
+);
 
 /// Returns the exit status, which tells of failures only if the input was piped.
-pub fn run(session: &mut Session, reporter: &Reporter) -> Result<u8> {
+pub fn run(session: &mut Session, shared: &Shared, reporter: &Reporter) -> Result<u8> {
+    // A panic is reported as a bug in its place among the messages. Whoever asks for a backtrace still gets one.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
     let is_piped = !io::stdin().is_terminal();
-    let mut repl = Repl { session, reporter, is_piped, inputs: 0, status: 0 };
+    let mut repl =
+        Repl { workspace: Workspace::new(session, shared), reporter, is_piped, inputs: 0, status: 0 };
     if is_piped { repl.read_piped().map(|()| repl.status) } else { repl.converse().map(|()| 0) }
 }
 
 struct Repl<'a> {
-    session: &'a mut Session,
+    workspace: Workspace<'a>,
     reporter: &'a Reporter,
     is_piped: bool,
     inputs: usize,
@@ -33,122 +45,89 @@ struct Repl<'a> {
 
 impl Repl<'_> {
     fn converse(&mut self) -> Result<()> {
-        let mut editor = Editor::<Brackets, DefaultHistory>::new().map_err(unreadable)?;
-        editor.set_helper(Some(Brackets));
-        crate::say(concat!(
-            "Whisk ",
-            env!("CARGO_PKG_VERSION"),
-            ". Type :help for the commands, and :quit or Ctrl-D to leave."
-        ))?;
-        loop {
-            match editor.readline("whisk> ") {
-                Ok(input) => {
-                    editor.add_history_entry(&input).map_err(unreadable)?;
-                    if self.respond(&input) == Next::Quit {
-                        return Ok(());
-                    }
+        let mut editor = Editor::new(self.workspace.shared.color).map_err(unreadable)?;
+        say(GREETING)?;
+        // A comment that is typed on its own may describe the function that comes next.
+        let mut comments = String::new();
+        while !self.workspace.has_ended {
+            let Some(text) = editor.read(self.workspace.session).map_err(unreadable)? else { break };
+            let text = std::mem::take(&mut comments) + &text;
+            if text.lines().all(|line| line.trim_start().starts_with('#')) {
+                comments = text + "\n";
+                continue;
+            }
+            let (inputs, mut rest) = assemble(text.trim_start_matches('\n'));
+            // Statements that were pasted together run as a script does, and a failure stops all that follows.
+            let joined = inputs.into_iter().chain([rest.finish()]).coalesce(|first, second| {
+                match first.command().is_none() && second.command().is_none() {
+                    true => Ok(Input { text: first.text + &second.text, ..first }),
+                    false => Err((first, second)),
                 }
-                Err(ReadlineError::Interrupted) => {}
-                Err(ReadlineError::Eof) => return Ok(()),
-                Err(why) => return Err(unreadable(why)),
-            }
+            });
+            _ = joined.into_iter().all(|input| self.respond(&input));
         }
-    }
-
-    fn read_piped(&mut self) -> Result<()> {
-        let mut input = String::new();
-        while let Some(line) = piped_line()? {
-            let is_else = line.trim_start().starts_with("else") && words(&line).next() == Some("else");
-            if is_complete(&input) && !is_else && self.respond(&take(&mut input)) == Next::Quit {
-                return Ok(());
-            }
-            input += &line;
-            if is_complete(&input) && !may_take_else(&input) && self.respond(&take(&mut input)) == Next::Quit
-            {
-                return Ok(());
-            }
-        }
-        self.respond(&input);
         Ok(())
     }
 
-    fn respond(&mut self, input: &str) -> Next {
-        let outcome = match input.trim().strip_prefix(':') {
-            Some(command) => commands::perform(self.session, command),
-            None if input.trim().is_empty() => Ok(Next::Prompt),
-            None => {
-                self.inputs += 1;
-                self.session
-                    .run_text(&format!("<input {}>", self.inputs), input, Mode::Interactive)
-                    .map(|()| Next::Prompt)
+    fn read_piped(&mut self) -> Result<()> {
+        let (mut assembler, mut line) = (Assembler::default(), vec![]);
+        while !self.workspace.has_ended {
+            line.clear();
+            if interrupts::while_reading(|| io::stdin().lock().read_until(b'\n', &mut line))
+                .map_err(unreadable)?
+                == 0
+            {
+                self.respond(&assembler.finish());
+                break;
             }
-        };
-        let next = match &outcome {
-            Ok(next) => *next,
-            Err(error) => self.after(error),
-        };
-        self.status = self.status.max(self.reporter.conclude(self.session, outcome.map(drop)));
-        next
-    }
-
-    fn after(&self, error: &Error) -> Next {
-        match error.cause {
-            Cause::ClosedOutput => Next::Quit,
-            Cause::Interrupted if self.is_piped => Next::Quit,
-            Cause::Interrupted => {
-                // The terminal has echoed `^C` where the message would start.
-                _ = writeln!(io::stderr());
-                Next::Prompt
-            }
-            _ => Next::Prompt,
+            assembler.push(&line).iter().for_each(|input| _ = self.respond(input));
         }
+        Ok(())
     }
-}
 
-fn piped_line() -> Result<Option<String>> {
-    let mut line = String::new();
-    let length = interrupts::while_reading(|| io::stdin().read_line(&mut line)).map_err(unreadable)?;
-    Ok((length > 0).then_some(line))
-}
+    /// Tells whether all went well.
+    fn respond(&mut self, input: &Input) -> bool {
+        if self.workspace.has_ended || input.text.trim().is_empty() {
+            return true;
+        }
+        if !self.is_piped {
+            // A Ctrl-C that came too late for the last input is not meant for this one.
+            self.workspace.session.interrupter().clear();
+        }
+        let outcome = spinner::during(|| catch_unwind(AssertUnwindSafe(|| self.perform(input))));
+        let outcome = outcome.unwrap_or_else(|fault| Err(internal_error(&*fault)));
+        let outcome = outcome.and_then(|answer| if answer.is_empty() { Ok(()) } else { say(&answer) });
+        match outcome.as_ref().map_err(|error| error.cause) {
+            Err(Cause::ClosedOutput) => self.workspace.has_ended = true,
+            Err(Cause::Interrupted) if self.is_piped => self.workspace.has_ended = true,
+            // The terminal has echoed `^C` where the message would start.
+            Err(Cause::Interrupted) => _ = write!(io::stderr(), "\r"),
+            _ => {}
+        }
+        let has_succeeded = outcome.is_ok();
+        // The command line was right, whatever is wrong with an input.
+        let status =
+            Some(self.reporter.conclude(self.workspace.session, outcome)).filter(|&status| status != 2);
+        self.status = self.status.max(status.unwrap_or(1));
+        has_succeeded
+    }
 
-fn is_complete(input: &str) -> bool {
-    let code = input.trim_start().strip_prefix(':').map_or(Some(input), commands::code_in);
-    !code.is_some_and(is_unfinished)
-}
-
-/// An `else` may start the next line, so on a pipe such a statement waits for that line.
-fn may_take_else(input: &str) -> bool {
-    words(input).any(|word| word == "if") && input.contains('}')
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
+    /// Returns a command's answer. Statements print their own.
+    fn perform(&mut self, input: &Input) -> Result<String> {
+        if input.is_garbled {
+            let first = input.text.trim().lines().next().unwrap_or("");
+            return Err(Error::new(format!("this input is not UTF-8, and is skipped: {first:.60}")));
+        }
+        if let Some(command) = input.command() {
+            return commands::perform(&mut self.workspace, command);
+        }
+        self.inputs += 1;
+        let name = format!("<input {}>", self.inputs);
+        let outcome = self.workspace.session.run_text(&name, &input.text, Mode::Interactive);
+        outcome.map(|()| String::new()).map_err(|error| commands::with_hint_of_command(error, &input.text))
+    }
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Error {
     Error::new(format!("cannot read the input: {why}"))
-}
-
-/// Lets the input go on while a bracket is open.
-struct Brackets;
-
-impl Validator for Brackets {
-    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        Ok(if is_complete(context.input()) {
-            ValidationResult::Valid(None)
-        } else {
-            ValidationResult::Incomplete
-        })
-    }
-}
-
-impl Helper for Brackets {}
-impl highlight::Highlighter for Brackets {}
-
-impl completion::Completer for Brackets {
-    type Candidate = String;
-}
-
-impl hint::Hinter for Brackets {
-    type Hint = String;
 }

@@ -17,9 +17,7 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(choice: ColorChoice) -> Reporter {
-        let is_wanted =
-            io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Reporter { color: choice == ColorChoice::Always || (choice == ColorChoice::Auto && is_wanted) }
+        Reporter { color: crate::style::Paint::new(choice, io::stderr().is_terminal()).is_on }
     }
 
     /// Reports a session's warnings and an outcome, and returns the exit status for it.
