@@ -292,6 +292,19 @@ impl<'a> Printer<'a> {
                 let mut next = || terms.next().expect("a path, and a leaf for each hole");
                 Term::call("save", [next(), Term::atom(form.render(str::to_string, |_| next().to_string()))])
             }
+            Routine::Plot => {
+                let labels = arguments
+                    .iter()
+                    .map(|&var| if self.variables[var].ty == Ty::TEXT { "file = " } else { "" })
+                    .collect_vec();
+                Term::call(
+                    "plot",
+                    labels
+                        .into_iter()
+                        .zip(self.terms(arguments))
+                        .map(|(label, term)| format!("{label}{term}")),
+                )
+            }
             Routine::SameText => Term::apply(Primitive::Eq, &self.terms(arguments)),
             Routine::Product => {
                 let ranks: Vec<u8> = arguments.iter().map(|&var| self.variables[var].ty.rank).collect();

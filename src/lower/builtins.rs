@@ -73,6 +73,7 @@ const TABLE: &[(&str, BuiltIn, &str)] = {
         ("clock", Special(0, 0, |l, _, _| Ok(l.effect(Op::Routine(Routine::Clock), []).into())), "`clock()` is the seconds since some fixed time."),
         ("load", Special(1, 1, |l, a, _| l.load(&a[0])), "`load(path)` reads a `.npy`, `.npz`, `.csv`, `.tsv` or `.json` file. It stands at top level, outside loops and branches."),
         ("save", Special(2, 2, |l, a, _| l.save(&a[0], &a[1])), "`save(path, x)` replaces a `.npy`, `.npz`, `.csv`, `.tsv` or `.json` file atomically."),
+        ("plot", Form(|l, call| l.plot(call)), "`plot(y)` and `plot(x, y)` draw a line, or one for each row of a matrix. `plot(y, file = \"name.svg\")` writes a file."),
         ("zip", Form(|l, _| l.refuse("`zip` stands only after `in`")), "`for (x, y) in zip(xs, ys)` walks arrays of equal length together."),
         ("enumerate", Form(|l, _| l.refuse("`enumerate` stands only after `in`")), "`for (i, x) in enumerate(xs)` counts the rounds from 0."),
         ("require", Form(|l, call| l.require(call)), "`require(c, \"message\")` is an `assert` that is no effect, and so may be moved or proved."),
@@ -133,7 +134,7 @@ pub fn unknown_name<'a>(name: Name, known: impl Iterator<Item = &'a str>) -> Err
         "stop_grad",
         "checkpoint",
     ];
-    if DERIVATIVES.contains(&name.as_str()) || name.as_str() == "plot" {
+    if DERIVATIVES.contains(&name.as_str()) {
         return Error::new(format!("this version of Whisk has no `{name}`"));
     }
     let mut candidates: Vec<&str> = built_in_names().collect();

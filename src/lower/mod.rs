@@ -18,6 +18,7 @@ mod index;
 mod loops;
 mod meet;
 mod operators;
+mod plot;
 mod prelude;
 mod reductions;
 mod scope;

@@ -5,6 +5,7 @@ mod buffer;
 pub mod files;
 mod host;
 mod linalg;
+mod plot;
 mod routine;
 mod sort;
 pub mod template;

@@ -29,6 +29,8 @@ pub enum Routine {
     Clock,
     /// `(path, leaves..)`: saves the value that is typed this way.
     Save(Template),
+    /// `([x,] y[, path])`
+    Plot,
 }
 
 impl Routine {
@@ -47,6 +49,7 @@ impl Routine {
             Routine::Fail(_) => "fail",
             Routine::Clock => "clock",
             Routine::Save(_) => "save",
+            Routine::Plot => "plot",
         }
     }
 
@@ -64,7 +67,7 @@ impl Routine {
             Routine::Format(_) => Some(Ty::TEXT),
             Routine::SameText => Some(Ty::BOOL),
             Routine::Clock => Some(Ty::FLOAT),
-            Routine::Print(_) | Routine::Fail(_) | Routine::Save(_) => None,
+            Routine::Print(_) | Routine::Fail(_) | Routine::Save(_) | Routine::Plot => None,
         }
     }
 
@@ -103,6 +106,7 @@ impl Routine {
                 return host.write(|out| writeln!(out, "{}", line.filled(&operands))).map(|()| None);
             }
             Routine::Fail(message) => return Err(Error::new(message.filled(&operands).to_string())),
+            Routine::Plot => return super::plot::plot(host, &operands).map(|()| None),
             Routine::Save(form) => {
                 let contents = files::Contents::assemble(form, &operands[1..]);
                 return files::save(Path::new(&*array(0).as_text()), &contents).map(|()| None);
