@@ -1,107 +1,14 @@
-//! The `whisk` command and its piped REPL, as a user meets them.
+//! The `whisk` command, as a user meets it.
+
+#[path = "support/command.rs"]
+mod command;
 
 use std::fs;
 use std::io::Write;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use tempfile::TempDir;
-
-const SCRIPT: &str = "param n = 1
-param rate = 0.5
-param label = \"none\"
-fn pick(v, i) = v[i]
-fn nth(v) = pick(v, n)
-fn energy(a: float[]) = sum((2.0 * a + 1.0) ^ 2)
-print(n, rate, label)
-nth([10, 20, 30])
-";
-
-/// A working directory that holds `script.wk`.
-struct Folder(TempDir);
-
-impl Folder {
-    fn new() -> Folder {
-        let folder = Folder(TempDir::new().unwrap());
-        folder.write("script.wk", SCRIPT);
-        folder
-    }
-
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, contents).unwrap();
-    }
-
-    fn start(&self, arguments: &[&str]) -> Child {
-        command(self.0.path(), arguments).spawn().unwrap()
-    }
-
-    fn whisk(&self, arguments: &[&str]) -> Outcome {
-        Outcome::of(self.start(arguments))
-    }
-
-    fn piped(&self, arguments: &[&str], input: &str) -> Outcome {
-        let mut child = self.start(arguments);
-        child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-        Outcome::of(child)
-    }
-}
-
-fn command(folder: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_whisk"));
-    command.current_dir(folder).args(arguments);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-fn whisk(arguments: &[&str]) -> Outcome {
-    Folder::new().whisk(arguments)
-}
-
-fn repl(input: &str) -> Outcome {
-    Folder::new().piped(&[], input)
-}
-
-#[derive(Debug)]
-struct Outcome {
-    status: Option<i32>,
-    output: String,
-    messages: String,
-}
-
-impl Outcome {
-    fn of(child: Child) -> Outcome {
-        let ended = child.wait_with_output().unwrap();
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Outcome { status: ended.status.code(), output: text(ended.stdout), messages: text(ended.stderr) }
-    }
-
-    /// The output of a run that succeeded without a message.
-    #[track_caller]
-    fn success(self) -> String {
-        assert!(self.status == Some(0) && self.messages.is_empty(), "{self:#?}");
-        self.output
-    }
-
-    /// The output of a run that ended with `status`, and whose messages hold all the `phrases`.
-    #[track_caller]
-    fn failure(self, status: i32, phrases: &[&str]) -> String {
-        assert_eq!(self.status, Some(status), "{self:#?}");
-        assert_holds(&self.messages, phrases);
-        self.output
-    }
-
-    #[track_caller]
-    fn json(self) -> serde_json::Value {
-        serde_json::from_str(&self.success()).unwrap()
-    }
-}
-
-#[track_caller]
-fn assert_holds(text: &str, phrases: &[&str]) {
-    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no `{phrase}` in:\n{text}"));
-}
+use command::{Folder, Outcome, SCRIPT, assert_holds, command, whisk};
 
 mod running {
     use super::*;
@@ -350,72 +257,6 @@ mod queries {
         let timing = whisk(&["bench", "script.wk", "energy(ones(10))", "--json"]).json();
         assert!(["compile_ms", "min_ms", "median_ms"].iter().all(|key| timing[key].is_f64()), "{timing}");
         assert!(timing["runs"].as_u64() >= Some(3), "{timing}");
-    }
-}
-
-mod piped_repl {
-    use super::*;
-
-    #[test]
-    fn a_value_is_echoed_and_bound_to_ans() {
-        assert_eq!(repl("x = 20\nx + 1\nans * 2").success(), "21\n42\n");
-    }
-
-    #[test]
-    fn a_large_array_is_elided() {
-        assert_eq!(repl("0..1000").success(), "[0, 1, 2, …, 997, 998, 999]  # shape (1000,)\n");
-    }
-
-    #[test]
-    fn input_goes_on_after_a_bracket_or_an_operator_and_before_else() {
-        let input = "fn f(a) {\n  a * 2\n}\nf([1,\n2])\n1 +\n2\nif false { 4 }\nelse { 5 }\n";
-        assert_eq!(repl(input).success(), "[2, 4]\n3\n5\n");
-    }
-
-    #[test]
-    fn a_call_in_a_command_goes_on_too() {
-        assert_holds(&repl("fn f(a) = a\n:show f([1,\n2])").success(), &["fn f(a: int[])"]);
-    }
-
-    #[test]
-    fn a_failed_statement_loses_nothing() {
-        let input = "x = [1, 2, 3]\nfor i in 0..4 { x[i] = 0 }\nx = y\n1 + )\nx\n";
-        let output = repl(input).failure(1, &["out of bounds", "`y` is not defined", "closes nothing"]);
-        assert_eq!(output, "[1, 2, 3]\n");
-    }
-
-    #[test]
-    fn unfinished_input_is_an_error() {
-        assert_eq!(repl("1\nsum([1,\n").failure(1, &["never closed"]), "1\n");
-    }
-
-    #[test]
-    fn load_keeps_what_a_script_defines() {
-        assert_eq!(repl(":load script.wk\npick([5, 6], n)").success(), "1 0.5 none\n20\n6\n");
-    }
-
-    #[test]
-    fn help_covers_commands_built_ins_and_functions() {
-        assert_holds(&repl(":help").success(), &[":load FILE", ":show CALL", ":quit", "cholesky"]);
-        assert_holds(&repl(":help sum").success(), &["axis"]);
-        assert_holds(&repl("fn area(r) = pi * r * r\n:help area").success(), &["fn area(r)"]);
-    }
-
-    #[test]
-    fn a_rule_can_be_switched() {
-        let output = repl(":rules off fuse_read\n:rules fuse_read\n:rules on fuse_read\n:rules fuse_read");
-        assert_eq!(output.success().matches("# off").count(), 1);
-    }
-
-    #[test]
-    fn a_wrong_command_says_what_to_try() {
-        let phrases = ["did you mean `:load`?", "written `:show CALL`", "`:rules on NAME`", "`missing.wk`"];
-        assert_eq!(repl(":lod\n:show\n:rules on\n:load missing.wk\n1").failure(1, &phrases), "1\n");
-    }
-
-    #[test]
-    fn nothing_runs_after_quit() {
-        assert_eq!(repl("1\n:quit\n2").success(), "1\n");
     }
 }
 

@@ -1,54 +1,34 @@
-//! The keys that indent.
+//! The keys that lay out a block.
+//!
+//! A line is indented when its first character is typed, since only then is it known whether that closes a
+//! bracket. So a line that brings its own indentation, as from a terminal that does not mark pastes, keeps it.
 
-use rustyline::history::DefaultHistory;
 use rustyline::{
-    Cmd, ConditionalEventHandler, Editor, Event, EventContext, EventHandler, Helper, KeyCode, KeyEvent,
-    Modifiers, Movement, RepeatCount,
+    Cmd, ConditionalEventHandler, Event, EventContext, KeyCode, KeyEvent, Modifiers, RepeatCount,
 };
 
 use crate::inputs::assemble;
 
 const INDENT: &str = "    ";
 
-pub fn bind(editor: &mut Editor<impl Helper, DefaultHistory>) {
-    let keys = [
-        (KeyEvent(KeyCode::Enter, Modifiers::NONE), Key(enter)),
-        (KeyEvent(KeyCode::Enter, Modifiers::ALT), Key(|before, _| Some(new_line(before)))),
-        (KeyEvent(KeyCode::Tab, Modifiers::NONE), Key(tab)),
-        (KeyEvent::from('}'), Key(closing_brace)),
-    ];
-    keys.into_iter().for_each(|(key, handler)| {
-        _ = editor.bind_sequence(key, EventHandler::Conditional(Box::new(handler)))
-    });
-}
+pub struct Layout;
 
-/// Gets the text before the cursor and the whole text. `None` lets the key do what it usually does.
-struct Key(fn(&str, &str) -> Option<Cmd>);
-
-impl ConditionalEventHandler for Key {
-    fn handle(&self, _: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
-        self.0(&context.line()[..context.pos()], context.line())
+impl ConditionalEventHandler for Layout {
+    /// `None` lets the key do what it usually does.
+    fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let before = &context.line()[..context.pos()];
+        let line = before.rsplit_once('\n').map(|(_, line)| line);
+        match *event.get(0)? {
+            KeyEvent(KeyCode::Enter, Modifiers::ALT) => Some(Cmd::Newline),
+            KeyEvent(KeyCode::Tab, Modifiers::NONE) if line?.trim().is_empty() => {
+                Some(Cmd::Insert(1, INDENT.into()))
+            }
+            KeyEvent(KeyCode::Char(first), Modifiers::NONE) if first != ' ' && line?.is_empty() => {
+                let depth =
+                    assemble(before).1.depth().saturating_sub(matches!(first, ')' | ']' | '}').into());
+                Some(Cmd::Insert(1, format!("{}{first}", INDENT.repeat(depth))))
+            }
+            _ => None,
+        }
     }
-}
-
-fn enter(before: &str, whole: &str) -> Option<Cmd> {
-    assemble(whole).1.needs_more().then(|| new_line(before))
-}
-
-fn new_line(before: &str) -> Cmd {
-    Cmd::Insert(1, format!("\n{}", INDENT.repeat(assemble(before).1.depth())))
-}
-
-fn tab(before: &str, _: &str) -> Option<Cmd> {
-    indentation(before).map(|_| Cmd::Insert(1, INDENT.into()))
-}
-
-fn closing_brace(before: &str, _: &str) -> Option<Cmd> {
-    let steps_back = Movement::BackwardChar(INDENT.len() as RepeatCount);
-    indentation(before)?.ends_with(INDENT).then(|| Cmd::Replace(steps_back, Some("}".into())))
-}
-
-/// The last line, if it is blank and not the first.
-fn indentation(before: &str) -> Option<&str> {
-    before.rsplit_once('\n').map(|(_, last)| last).filter(|last| last.trim().is_empty())
 }

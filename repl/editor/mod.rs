@@ -17,7 +17,7 @@ use rustyline::highlight::{CmdKind, Highlighter};
 use rustyline::hint::{Hint, Hinter};
 use rustyline::history::DefaultHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{Context, Helper};
+use rustyline::{Context, Event, EventHandler, Helper};
 use whisk::Session;
 
 use crate::commands;
@@ -51,7 +51,7 @@ impl Editor {
             paint,
             marks_brackets: Cell::new(true),
         }));
-        keys::bind(&mut editor);
+        editor.bind_sequence(Event::Any, EventHandler::Conditional(Box::new(keys::Layout)));
         // History is a convenience: a home that is missing or cannot be written is no reason to refuse to work.
         let history = history_file();
         history.iter().for_each(|path| _ = editor.load_history(path));

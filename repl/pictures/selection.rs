@@ -5,7 +5,7 @@ use itertools::Itertools;
 use whisk::inspect::{ClassView, FrameView, NodeView};
 
 const MOST_CLASSES: usize = 60;
-const MOST_MEMBERS: usize = 6;
+const MOST_MEMBERS: usize = 8;
 const MOST_EDGES: usize = 160;
 
 pub struct Selection<'a> {

@@ -161,8 +161,9 @@ fn arrows(selection: &Selection, classes: &[Placed], layout: &Layout, from: usiz
             label.chars().positions(|c| OPERAND.starts_with(c)).chain(std::iter::repeat(LONGEST_LABEL));
         let arrow = |(target, dot): (Option<usize>, usize)| {
             let start = corner.add(Point::new(PADDING + (dot as f64 + 0.5) * LETTER, NODE_HEIGHT));
-            let path = match target {
-                Some(to) => route(start, layout.routes.get(&(from, to)), &classes[to]),
+            let path = match target.map(|to| (&classes[to], layout.routes.get(&(from, to)))) {
+                Some((target, Some(on_the_way))) => way_down(start, on_the_way, target),
+                Some((target, None)) => way_back(start, &classes[from], target),
                 None => "v 26".into(),
             };
             let marks = [(node.is_extracted, " extracted"), (target.is_none(), " cut")];
@@ -174,13 +175,21 @@ fn arrows(selection: &Selection, classes: &[Placed], layout: &Layout, from: usiz
     classes[from].nodes().flat_map(of_node).collect()
 }
 
-/// Curves down through the points on the way. An edge that closes a cycle comes in from the right instead.
-fn route(start: Point, on_the_way: Option<&Vec<Point>>, target: &Placed) -> String {
-    let Some(on_the_way) = on_the_way else {
-        let end = target.corner.add(Point::new(target.size.x, target.size.y / 2.0));
-        let controls = [start.add(Point::new(0.0, 44.0)), end.add(Point::new(44.0, 44.0))].map(spelled);
-        return format!("C {} {} {} m 1 7 l -1 -7 l 7 1", controls[0], controls[1], spelled(end));
-    };
+/// An edge that closes a cycle goes round both boxes, and comes in from the right.
+fn way_back(start: Point, source: &Placed, target: &Placed) -> String {
+    let end = target.corner.add(Point::new(target.size.x, target.size.y / 2.0));
+    let (right, below) = (end.x.max(source.corner.x + source.size.x) + 18.0, start.y + 20.0);
+    format!(
+        "V {:.1} q 0 6 6 6 H {:.1} q 6 0 6 -6 V {:.1} q 0 -6 -6 -6 H {:.1} m 6 -4 l -6 4 l 6 4",
+        below - 6.0,
+        right - 6.0,
+        end.y + 6.0,
+        end.x
+    )
+}
+
+/// Curves down through the points on the way.
+fn way_down(start: Point, on_the_way: &[Point], target: &Placed) -> String {
     let end = target.entrance(*on_the_way.last().unwrap_or(&start));
     let curve = |(a, b): (Point, Point)| {
         let middle = (a.y + b.y) / 2.0;

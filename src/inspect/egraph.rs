@@ -1,7 +1,9 @@
 //! E-graphs with labels in Whisk, for whoever draws them.
 
+use itertools::Itertools;
+
 use super::reasons::expressions;
-use crate::ir::Op;
+use crate::ir::{Node, Op};
 use crate::optimize::Stop;
 use crate::optimize::trace::{Frame, FrameClass, FrameNode, Moment, Round};
 use crate::syntax::ast::Name;
@@ -39,7 +41,7 @@ pub struct NodeView {
     pub op: String,
     /// By position among the classes.
     pub operands: Vec<usize>,
-    /// In Whisk, with the operands that are plain constants and variables written in.
+    /// In Whisk, with the operands that are plain constants, variables and extents written in.
     pub label: String,
     /// The other operands, one for each [`OPERAND`] in the label.
     pub drawn: Vec<usize>,
@@ -68,18 +70,28 @@ impl RoundView {
 impl FrameView {
     fn of(round: &Round, Frame { moment, rules, classes }: &Frame) -> FrameView {
         let expressions = expressions(round);
-        let leaf = |class: &FrameClass| match &class.nodes[..] {
-            [only] if only.node.args.is_empty() => Some(expressions.operation(only.node.op, &[])),
-            _ => None,
+        let only = |class: usize| classes[class].nodes.iter().exactly_one().ok().map(|only| &only.node);
+        let leaf = |class: usize| {
+            only(class).filter(|node| node.args.is_empty()).map(|node| expressions.operation(node.op, &[]).0)
         };
-        let leaves: Vec<Option<String>> = classes.iter().map(leaf).collect();
+        let plain = |class: usize| match only(class)? {
+            Node { op: op @ Op::Extent(_), args } => {
+                Some(expressions.operation(*op, &[leaf(args[0].into())?]).0)
+            }
+            _ => leaf(class),
+        };
+        let leaves: Vec<Option<String>> = (0..classes.len()).map(plain).collect();
         let node = |&FrameNode { ref node, cost, is_extracted, is_new }: &FrameNode| {
             let operands: Vec<usize> = node.args.iter().map(|&arg| arg.into()).collect();
             let texts: Vec<String> =
                 operands.iter().map(|&class| leaves[class].clone().unwrap_or(OPERAND.into())).collect();
-            let label = expressions.operation(node.op, &texts);
+            let (label, shown) = expressions.operation(node.op, &texts);
             let op = if matches!(node.op, Op::Param(..)) { label.clone() } else { node.op.to_string() };
-            let drawn = operands.iter().copied().filter(|&class| leaves[class].is_none()).collect();
+            let drawn = shown
+                .into_iter()
+                .map(|position| operands[position])
+                .filter(|&class| leaves[class].is_none())
+                .collect();
             NodeView { op, operands, label, drawn, cost, is_extracted, is_new }
         };
         let class = |class: &FrameClass| ClassView {

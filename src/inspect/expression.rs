@@ -16,12 +16,20 @@ use crate::syntax::ast::Name;
 
 /// In bytes.
 const WIDEST: usize = 160;
+
+/// What both sides of a rewrite have in common may fill a line up to here, or else add so much to it.
+const COMFORTABLE: usize = 72;
+const LEEWAY: usize = 32;
+
 const DEEPEST: usize = 40;
 
 /// How many nodes may be looked at for one line, which cannot show more.
 const MOST_NODES: usize = 2000;
 
 const ELISION: &str = "…";
+
+/// Several sinks share one loop, which the language has no word for.
+const ONE_PASS: &str = "one_pass";
 
 pub struct Expressions<'a> {
     graph: &'a Graph,
@@ -30,13 +38,24 @@ pub struct Expressions<'a> {
     names: FxHashMap<Op, String>,
     /// Parts that are the first to be cut short.
     incidental: FxHashSet<Id>,
+    incidental_depth: usize,
     fuel: Cell<usize>,
+    /// Something was left out for want of depth, since this was last taken.
+    is_cut: Cell<bool>,
 }
 
 impl<'a> Expressions<'a> {
     pub fn new(graph: &'a Graph, parameters: &'a [(Name, Ty)]) -> Expressions<'a> {
         let names = variable_names(graph, parameters);
-        Expressions { graph, parameters, names, incidental: FxHashSet::default(), fuel: Cell::new(0) }
+        Expressions {
+            graph,
+            parameters,
+            names,
+            incidental: FxHashSet::default(),
+            incidental_depth: 0,
+            fuel: Cell::new(0),
+            is_cut: Cell::new(false),
+        }
     }
 
     pub fn show(&self, id: Id) -> String {
@@ -50,7 +69,11 @@ impl<'a> Expressions<'a> {
                 _ => self.term(id, depth).to_string(),
             }
         };
-        let fitting = (2..DEEPEST).map(line).take_while(|text| text.len() <= WIDEST).last();
+        let fitting = (2..DEEPEST)
+            .map(line)
+            .take_while(|text| text.len() <= WIDEST)
+            .take_while_inclusive(|_| self.is_cut.take())
+            .last();
         fitting.unwrap_or_else(|| format!("{:.WIDEST$}", line(1)))
     }
 
@@ -63,29 +86,45 @@ impl<'a> Expressions<'a> {
     pub fn show_change(&mut self, sides: [Id; 2]) -> [String; 2] {
         let [before, after] = sides.map(|side| self.parts(side));
         self.incidental = before.intersection(&after).copied().filter(|id| !sides.contains(id)).collect();
-        let shown = sides.map(|side| self.show(side));
+        let mut at_depth = |depth: usize| {
+            self.incidental_depth = depth;
+            sides.map(|side| self.show(side))
+        };
+        let briefest = at_depth(0);
+        let room = briefest.each_ref().map(|text| COMFORTABLE.max(text.len() + LEEWAY));
+        let fits =
+            |shown: &[String; 2]| (0..2).all(|k| (briefest[k].len()..=room[k]).contains(&shown[k].len()));
+        let fullest = (1..DEEPEST / 4).map(at_depth).take_while(fits).last();
         self.incidental.clear();
-        shown
+        fullest.unwrap_or(briefest)
     }
 
-    /// An operation on its own, with a text for each operand.
-    pub fn operation(&self, op: Op, operands: &[String]) -> String {
-        let operands: Vec<Term> = operands.iter().map(Term::atom).collect();
-        let name = |op: Op| match op {
-            Op::Map(_, sinks) => {
-                format!("{} over {}", sinks.iter().map(fold_name).join(", "), self.index(op))
-            }
-            Op::Loop(..) => format!("loop over {}", self.index(op)),
-            Op::Check(..) => "require".into(),
-            Op::Named(name, ..) => format!("call {name}"),
-            _ => op.to_string(),
-        };
+    /// An operation on its own, with a text for each operand. Also gives the positions of the operands that
+    /// it shows, in the order in which they stand.
+    pub fn operation(&self, op: Op, operands: &[String]) -> (String, Vec<usize>) {
+        let terms: Vec<Term> = operands.iter().map(Term::atom).collect();
+        let all = (0..terms.len()).collect();
         match op {
-            Op::Map(..) | Op::Loop(..) => format!("{}: {}", name(op), operands.iter().join(", ")),
-            Op::Then | Op::Let | Op::Named(..) | Op::If | Op::Set | Op::Check(..) => {
-                Term::call(&name(op), operands).to_string()
+            Op::Map(_, sinks) => {
+                let rounds = format!("{} {}", terms[1], self.generator(op, &terms[0]));
+                (
+                    sinks
+                        .single()
+                        .map_or(Term::call(ONE_PASS, [&rounds]), |sink| gathered(sink, &rounds))
+                        .to_string(),
+                    vec![1, 0],
+                )
             }
-            _ => self.plain(op, &operands).to_string(),
+            Op::Loop(..) => {
+                (format!("{} from {} {{ {} }}", self.generator(op, &terms[0]), terms[1], terms[2]), all)
+            }
+            Op::If => (format!("if {} {{ {} }} else {{ {} }}", terms[0], terms[1], terms[2]), all),
+            Op::Check(..) => (Term::call("require", &terms[..1]).to_string(), vec![0]),
+            Op::Named(name, ..) => {
+                (Term::call(called(name), &terms[1..]).to_string(), (1..terms.len()).collect())
+            }
+            Op::Bundle => (Term::call("", terms).to_string(), all),
+            _ => (self.plain(op, &terms).to_string(), all),
         }
     }
 
@@ -112,13 +151,17 @@ impl<'a> Expressions<'a> {
         self.fuel.set(self.fuel.get().saturating_sub(1));
         let is_small = args.iter().all(|&arg| self.graph[arg].args.is_empty()) && args.len() <= 2;
         if !is_small && (depth == 0 || self.fuel.get() == 0) {
+            self.is_cut.set(true);
             // Inside a loop a variable holds one value after another, so its name would mislead.
             let name = self.graph.note(id).name.filter(|_| self.graph.info(id).free.is_empty());
             return Term::atom(name.map_or(ELISION, |name| name.as_str()));
         }
         let below = |&arg: &Id| {
             let turns_incidental = self.incidental.contains(&arg) && !self.incidental.contains(&id);
-            self.term(arg, if turns_incidental { depth / 2 } else { depth.saturating_sub(1) })
+            self.term(
+                arg,
+                if turns_incidental { depth.min(self.incidental_depth) } else { depth.saturating_sub(1) },
+            )
         };
         match *op {
             Op::Map(..) => self.map(id, &below),
@@ -140,9 +183,7 @@ impl<'a> Expressions<'a> {
             Op::If => self.branch(args, &below),
             Op::Then => Term::atom(format!("{{ {}; {} }}", below(&args[0]), below(&args[1]))),
             Op::Check(..) => Term::call("require", [below(&args[0])]),
-            Op::Named(name, ..) => {
-                Term::call(name.as_str().trim_matches(['<', '>']), args[1..].iter().map(below))
-            }
+            Op::Named(name, ..) => Term::call(called(name), args[1..].iter().map(below)),
             _ => {
                 let is_shown = |arg: &&Id| !matches!(self.graph[**arg].op, Op::Moment(_) | Op::Unit);
                 self.plain(*op, &args.iter().filter(is_shown).map(below).collect_vec())
@@ -207,19 +248,15 @@ impl<'a> Expressions<'a> {
         format!("for {} in 0..{}", self.index(binder), count.at(Binding::BitOr))
     }
 
-    /// Several sinks share one loop, which the language has no word for.
     fn map(&self, id: Id, below: &dyn Fn(&Id) -> Term) -> Term {
         let Node { op: op @ Op::Map(_, sinks), args } = &self.graph[id] else { unreachable!("it is a map") };
         let generator = self.generator(*op, &below(&args[0]));
-        let gathered = |(sink, element): (Sink, &Id)| match sink {
-            Sink::Collect => Term::atom(format!("[{} {generator}]", below(element))),
-            Sink::Fold(_) => Term::call(fold_name(sink), [format!("{} {generator}", below(element))]),
-        };
+        let one = |(sink, element): (Sink, &Id)| gathered(sink, &format!("{} {generator}", below(element)));
         match sinks.single() {
-            Some(sink) => gathered((sink, &args[1])),
+            Some(sink) => one((sink, &args[1])),
             None => Term::call(
-                "one_pass",
-                sinks.iter().zip(&self.graph[self.graph.chain_end(args[1])].args).map(gathered),
+                ONE_PASS,
+                sinks.iter().zip(&self.graph[self.graph.chain_end(args[1])].args).map(one),
             ),
         }
     }
@@ -265,7 +302,7 @@ impl<'a> Expressions<'a> {
         let id = self.without_checks(id);
         let (Node { op, args }, below) = (&self.graph[id], depth.saturating_sub(1));
         match op {
-            _ if depth == 0 || self.fuel.get() == 0 => ELISION.into(),
+            _ if depth == 0 || self.fuel.get() == 0 => (self.is_cut.set(true), ELISION.into()).1,
             Op::Then => format!("{}; {}", self.term(args[0], below), self.round(args[1], phis, below)),
             Op::If => {
                 let [then, otherwise] = [1, 2].map(|arm| self.round(args[arm], phis, below));
@@ -328,15 +365,22 @@ impl<'a> Expressions<'a> {
     }
 }
 
-fn fold_name(sink: Sink) -> &'static str {
-    match sink {
-        Sink::Collect => "array",
+/// A comprehension or a reduction around `element for i in 0..n`.
+fn gathered(sink: Sink, rounds: &str) -> Term {
+    let name = match sink {
+        Sink::Collect => return Term::atom(format!("[{rounds}]")),
         Sink::Fold(Primitive::Add) => "sum",
         Sink::Fold(Primitive::Mul) => "prod",
         Sink::Fold(Primitive::And) => "all",
         Sink::Fold(Primitive::Or) => "any",
         Sink::Fold(primitive) => primitive.name(),
-    }
+    };
+    Term::call(name, [rounds])
+}
+
+/// Lowering brackets the name of a built-in, to keep it apart from a user's function.
+fn called(function: Name) -> &'static str {
+    function.as_str().trim_matches(['<', '>'])
 }
 
 /// Loops of one level share their index and their phis, so each gets one name: a user's if that is free.

@@ -29,8 +29,7 @@ pub fn in_short(value: &Data) -> String {
 pub fn on_one_line(value: &Data) -> String {
     value.render(Hole::default(), |leaf, hole| match leaf {
         Value::Array(array) if array.kind() != Kind::Byte && is_elided(array) => {
-            let format = Notation::rounded(array);
-            rows(array, &mut vec![], false, &mut |scalar| format.spell(scalar))
+            rows(array, &mut vec![], false, &mut |scalar| Notation::Short.spell(scalar))
         }
         _ => fmt::from_fn(|f| write_value(f, leaf, hole)).to_string(),
     })
@@ -53,16 +52,18 @@ fn is_elided(array: &Array) -> bool {
     array.extents().iter().fold(1, |size: usize, &extent| size.saturating_mul(extent.max(1))) > LARGEST_WHOLE
 }
 
-/// One way to write all the floats of an array, so that they line up.
+/// One way to write all the floats of an array.
 #[derive(Clone, Copy)]
 enum Notation {
     Exact,
+    /// Rounded, with no more digits than that leaves.
+    Short,
     Decimals(usize),
     Scientific,
 }
 
 impl Notation {
-    /// The one that shows about [`DIGITS`] digits of the largest float, and something of the smallest.
+    /// The one in which they line up, with about [`DIGITS`] digits of the largest and some of the smallest.
     fn rounded(array: &Array) -> Notation {
         let size = |scalar: &Scalar| if let Scalar::Float(x) = scalar { Some(x.abs()) } else { None };
         let cells = cells(array);
@@ -84,6 +85,9 @@ impl Notation {
         match (scalar, self) {
             (Scalar::Float(x), Notation::Decimals(decimals)) if x.is_finite() => format!("{x:.decimals$}"),
             (Scalar::Float(x), Notation::Scientific) if x.is_finite() => format!("{x:.0$e}", DIGITS - 1),
+            (Scalar::Float(x), Notation::Short) => {
+                Scalar::Float(Notation::Scientific.spell(scalar).parse().unwrap_or(x)).to_string()
+            }
             _ => scalar.to_string(),
         }
     }
