@@ -5,6 +5,8 @@ use smallvec::SmallVec;
 /// The ways in which spreadsheets, R and pandas write that there is no value.
 const MISSING: [&str; 7] = ["NA", "N/A", "na", "n/a", "#N/A", "null", "NULL"];
 
+const TYPESET_MINUS: char = '\u{2212}';
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell {
     Empty,
@@ -30,10 +32,12 @@ pub struct Decimal {
 impl Cell {
     #[inline]
     pub fn of(bytes: &[u8]) -> Cell {
-        let Ok(text) = str::from_utf8(bytes.trim_ascii()) else { return Cell::Text };
-        match text.parse() {
-            Ok(number) => Cell::Number(number, Decimal::of(text.as_bytes(), Mark::Point)),
-            Err(_) => Cell::unusual(text.trim()),
+        let bytes = bytes.trim_ascii();
+        match fast_float2::parse(bytes) {
+            Ok(number) => Cell::Number(number, Decimal::of(bytes, Mark::Point)),
+            Err(_) => with_decimal_comma(bytes).unwrap_or_else(|| {
+                str::from_utf8(bytes).map_or(Cell::Text, |text| Cell::unusual(text.trim()))
+            }),
         }
     }
 
@@ -41,11 +45,8 @@ impl Cell {
         match text {
             "" => Cell::Empty,
             _ if MISSING.contains(&text) => Cell::Missing,
-            _ => match text.strip_prefix('\u{2212}') {
-                Some(size) => local_number(&format!("-{size}")),
-                None => local_number(text),
-            }
-            .unwrap_or(Cell::Text),
+            _ if text.starts_with(TYPESET_MINUS) => Cell::of(text.replace(TYPESET_MINUS, "-").as_bytes()),
+            _ => local_number(text).unwrap_or(Cell::Text),
         }
     }
 
@@ -73,7 +74,14 @@ impl Decimal {
     }
 }
 
-/// A number with a decimal comma, or with its thousands in groups: `0,5`, `1.234,5`, `1,234,567`.
+/// The common case of [`local_number`], which is worth a short cut.
+fn with_decimal_comma(bytes: &[u8]) -> Option<Cell> {
+    let mut plain = SmallVec::<[u8; 32]>::from_slice(bytes);
+    *plain.iter_mut().find(|byte| **byte == b',')? = b'.';
+    Some(Cell::Number(fast_float2::parse(&plain).ok()?, Decimal::of(bytes, Mark::Comma)))
+}
+
+/// A number with either decimal mark, and perhaps with its thousands in groups: `1.234,5`, `1,234,567`.
 fn local_number(text: &str) -> Option<Cell> {
     if !text.starts_with(|c: char| c.is_ascii_digit() || "+-,.".contains(c)) {
         return None;
@@ -99,7 +107,7 @@ fn local_number(text: &str) -> Option<Cell> {
     let certain = |mark| Some(Decimal { mark, could_group_thousands: false });
     let decimal =
         mark.and_then(|mark| if is_grouped { certain(mark) } else { Decimal::of(text.as_bytes(), mark) });
-    Some(Cell::Number(str::from_utf8(&plain).ok()?.parse().ok()?, decimal))
+    Some(Cell::Number(fast_float2::parse(&plain).ok()?, decimal))
 }
 
 fn is_group(digits: &[u8]) -> bool {

@@ -3,8 +3,6 @@
 
 use std::io;
 
-use csv::ByteRecord;
-
 use super::super::{quoted, refuse};
 use super::cells::{Cell, Decimal, Mark};
 use super::layout::{Layout, is_comment};
@@ -36,8 +34,9 @@ impl Table {
     pub fn of(block: &Block, layout: &Layout) -> io::Result<Table> {
         let mut table = Table::new(layout.width);
         block.rows(layout.separator, |line, row| {
-            let is_skipped =
-                line < layout.first_line || is_comment(&row[0], layout.separator) || row.iter().all(is_empty);
+            let is_skipped = line < layout.first_line
+                || is_comment(row[0], layout.separator)
+                || row.iter().all(|cell| is_empty(cell));
             if !is_skipped {
                 layout.check_width(line, row.len())?;
                 table.push(line, row);
@@ -47,7 +46,7 @@ impl Table {
         Ok(table)
     }
 
-    fn push(&mut self, line: u64, row: &ByteRecord) {
+    fn push(&mut self, line: u64, row: &[&[u8]]) {
         self.numbers.extend(self.columns.iter_mut().zip(row).map(|(column, cell)| column.read(cell, line)));
     }
 

@@ -14,8 +14,6 @@
 
 use std::io;
 
-use csv::ByteRecord;
-
 use super::cells::Cell;
 use super::refuse;
 use super::text::Block;
@@ -254,12 +252,12 @@ struct Row {
 }
 
 impl Row {
-    fn new(line: u64, record: &ByteRecord, separator: u8) -> Row {
-        let is_comment = is_comment(&record[0], separator);
+    fn new(line: u64, record: &[&[u8]], separator: u8) -> Row {
+        let is_comment = is_comment(record[0], separator);
         let cells = || record.iter().skip(usize::from(is_comment && separator == b' '));
         Row {
             line,
-            cells: cells().map(Cell::of).collect(),
+            cells: cells().map(|cell| Cell::of(cell)).collect(),
             texts: cells().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect(),
             is_comment,
             is_spaced: record.iter().skip(1).any(|cell| cell.starts_with(b" ")),
