@@ -16,6 +16,7 @@ fn calls(criterion: &mut Criterion) {
     };
     measure("scalars", "|x, y| x * y", &[2.0.into(), 3.0.into()]);
     measure("short_slices", "dot", &[(&short).into(), (&short).into()]);
+    measure("four_slices", "|a, b, c, d| a[0] + b[1] + c[2] + d[3]", &vec![Value::from(&short); 4]);
     measure("long_slice", "|x| x[end - 1]", &[(&long).into()]);
     measure("array_result", "|x| 2.0 * x", &[(&short).into()]);
     let layer = vec![("w", View::new(&short, &[2, 2]).unwrap().into()), ("b", 1.0.into())];

@@ -113,8 +113,8 @@ fn misuse_is_an_error() {
     let function = session.function("f", &[VECTOR]).unwrap();
     let twins = Value::Record(vec![("a", 1.into()), ("a", 2.into())]);
     let errors = [
-        (function.call(&[]).err(), "`f` was compiled for 1 argument, not 0"),
-        (function.call(&[(&[1, 2]).into()]).err(), "compiled for float[] as `x`, but it is int[]"),
+        (function.call(&[]).err(), "`f` was compiled for (x: float[]), but it is given ()"),
+        (function.call(&[(&[1, 2]).into()]).err(), "but it is given (int[])"),
         (function.call(&[(&[1.0]).into()]).unwrap().ints().err(), "float[], not an array of ints"),
         (session.function("f", &[Type::floats(9)]).err(), "at most 8 axes"),
         (session.function("f", &[]).err(), "`f` takes 1 argument, not 0"),

@@ -20,9 +20,10 @@ use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, ir};
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, default_libcall_names};
+use smallvec::{SmallVec, smallvec};
 
 use crate::diagnostic::{Cause, Error, Result};
-use crate::runtime::{Failure, Host, Ty, Value};
+use crate::runtime::{Failure, Host, Loan, Ty, Value};
 use crate::schedule::Plan;
 use services::{Service, Thread};
 
@@ -74,17 +75,32 @@ impl Executable {
 
     /// Runs the entry. An argument whose buffer is not shared may be updated in place.
     pub fn call(&self, arguments: Vec<Value>) -> Result<Vec<Value>, Failure> {
-        assert!(
-            arguments.iter().map(Value::ty).eq(self.parameters.iter().copied()),
-            "the arguments have other types"
-        );
-        let mut words =
-            vec![0; services::word_count(&self.parameters).max(services::word_count(&self.results))];
+        let mut words = self.words_for(arguments.iter().map(Value::ty));
         services::write_values(arguments, &mut words);
+        self.enter(&mut words)
+    }
+
+    /// Runs the entry on arguments that stay the caller's. A result may borrow what they do.
+    pub(crate) fn call_on_loans(&self, arguments: &[Loan]) -> Result<Vec<Value>, Failure> {
+        let mut words = self.words_for(arguments.iter().map(|argument| argument.ty()));
+        let mut rest = &mut words[..];
+        for (argument, &ty) in arguments.iter().zip(&self.parameters) {
+            argument.write(rest.split_off_mut(..services::words_of(ty)).expect("there is room"));
+        }
+        self.enter(&mut words)
+    }
+
+    #[inline(always)]
+    fn words_for(&self, arguments: impl Iterator<Item = Ty>) -> SmallVec<[u64; 32]> {
+        assert!(arguments.eq(self.parameters.iter().copied()), "the arguments have other types");
+        smallvec![0; services::word_count(&self.parameters).max(services::word_count(&self.results))]
+    }
+
+    fn enter(&self, words: &mut [u64]) -> Result<Vec<Value>, Failure> {
         // SAFETY: the words hold arguments of the entry's types, and have room for its results.
         Thread::run(&self.host, |thread| unsafe { (self.entry)(thread, words.as_mut_ptr()) })?;
         // SAFETY: on success the entry has written its results, each with a reference of its own.
-        Ok(unsafe { services::read_values(&self.results, &words, |_| true) })
+        Ok(unsafe { services::read_values(&self.results, words, |_| true) })
     }
 }
 

@@ -315,9 +315,20 @@ impl Array {
     }
 
     /// Hands this reference over to compiled code.
-    pub(crate) fn into_words(self, words: &mut [u64]) {
+    pub(crate) fn into_words(mut self, words: &mut [u64]) {
+        let buffer = self.buffer.take();
+        self.write_words(buffer, words);
+    }
+
+    /// Hands a new reference over to compiled code.
+    pub(super) fn share_words(&self, words: &mut [u64]) {
+        self.write_words(self.buffer.clone(), words);
+    }
+
+    #[inline]
+    fn write_words(&self, buffer: Option<Buffer>, words: &mut [u64]) {
         // SAFETY: `Option<Buffer>` is a pointer that may be null.
-        words[0] = unsafe { std::mem::transmute::<Option<Buffer>, *mut u8>(self.buffer) } as u64;
+        words[0] = unsafe { std::mem::transmute::<Option<Buffer>, *mut u8>(buffer) } as u64;
         words[1] = self.data as u64;
         let axes = self.extents.iter().map(|&e| e as u64).chain(self.strides.iter().map(|&s| s as u64));
         words[2..].iter_mut().zip(axes).for_each(|(word, value)| *word = value);

@@ -20,5 +20,6 @@ pub use host::{Failure, Host, Interrupter, SiteId};
 pub use routine::Routine;
 pub use template::Template;
 pub use value::{Kind, Scalar, Ty, Value};
+pub(crate) use view::Loan;
 pub use view::{Number, View};
 pub use width::Width;

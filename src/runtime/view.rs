@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Array, Kind, MAX_ELEMENTS, MAX_RANK, Ty};
+use super::{Array, Kind, MAX_ELEMENTS, MAX_RANK, Scalar, Ty, Value};
 use crate::diagnostic::{Cause, Error, Result};
 
 /// A Rust type that an array can hold: `f64`, `i64` or `bool`.
@@ -82,8 +82,51 @@ impl<'a> View<'a> {
         self.0.ty()
     }
 
-    /// The array, for the length of a call. Whatever outlives that goes through [`Array::into_owned`].
-    pub(crate) fn lend(&self) -> Array {
-        self.0.clone()
+    pub(crate) fn lend(&self) -> Loan<'_> {
+        Loan::Array(&self.0)
+    }
+}
+
+/// An argument, for the length of a call. Any array that outlives that goes through [`Array::into_owned`].
+#[derive(Clone, Copy)]
+pub(crate) enum Loan<'a> {
+    Scalar(Scalar),
+    Array(&'a Array),
+    Text(&'a str),
+}
+
+impl<'a> Loan<'a> {
+    pub fn of(value: &'a Value) -> Loan<'a> {
+        match value {
+            Value::Scalar(scalar) => Loan::Scalar(*scalar),
+            Value::Array(array) => Loan::Array(array),
+        }
+    }
+
+    pub fn ty(self) -> Ty {
+        match self {
+            Loan::Scalar(scalar) => Ty::scalar(scalar.kind()),
+            Loan::Array(array) => array.ty(),
+            Loan::Text(_) => Ty::TEXT,
+        }
+    }
+
+    /// A value that may still borrow.
+    pub fn to_value(self) -> Value {
+        match self {
+            Loan::Scalar(scalar) => scalar.into(),
+            Loan::Array(array) => array.clone().into(),
+            // SAFETY: the string has these bytes, and outlives the call.
+            Loan::Text(text) => unsafe { Array::borrowed(Kind::Byte, &[text.len()], text.as_ptr()) }.into(),
+        }
+    }
+
+    /// Writes the words that compiled code takes.
+    pub fn write(self, words: &mut [u64]) {
+        match self {
+            Loan::Scalar(scalar) => words[0] = scalar.to_bits(),
+            Loan::Array(array) => array.share_words(words),
+            Loan::Text(_) => self.to_value().array().share_words(words),
+        }
     }
 }

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
+
+use super::value::Loans;
 use super::{Type, Value, misuse};
 use crate::codegen::Executable;
 use crate::diagnostic::{Error, Result};
@@ -10,7 +13,7 @@ use crate::inspect::{Counts, Signature, as_whisk};
 use crate::interpret::Interpreter;
 use crate::ir::{Program, Site, Weight};
 use crate::lower::{Callable, Data, Lowered, Tree, lower_call};
-use crate::runtime::{self, Failure, Host};
+use crate::runtime::{self, Failure, Host, Loan};
 use crate::session::{Compiled, Engine, Mode, Session};
 use crate::syntax::ast::Name;
 
@@ -26,7 +29,6 @@ pub struct Function {
     /// `None` if it is interpreted.
     code: Option<Executable>,
     compile_time: Duration,
-    leaf_count: usize,
     has_effects: bool,
     host: Arc<Host>,
     pool: Arc<rayon::ThreadPool>,
@@ -74,7 +76,7 @@ impl Session {
         parameters: Vec<(Name, Tree<runtime::Ty>)>,
         start: Instant,
     ) -> Result<Function> {
-        let leaves = || inputs.iter().flat_map(|input| input.values(&self.globals));
+        let leaves = inputs.iter().flat_map(|input| input.values(&self.globals));
         let given = parameters.iter().flat_map(|(_, ty)| ty.leaves()).count();
         let compiled = self.compile(program)?;
         let code = (self.options.engine != Engine::Interpreter)
@@ -83,8 +85,7 @@ impl Session {
         let functions = &compiled.program.functions;
         Ok(Function {
             signature: Signature { parameters, result: value },
-            captured: leaves().skip(given).cloned().collect(),
-            leaf_count: leaves().count(),
+            captured: leaves.skip(given).cloned().collect(),
             has_effects: functions.iter().any(|f| f.graph.info(f.root).weight == Weight::Effect),
             compiled,
             code,
@@ -142,36 +143,24 @@ impl Function {
     }
 
     fn run(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>, Failure> {
-        let leaves = self.leaves(arguments)?;
+        let (parameters, mut leaves) = (&self.signature.parameters, Loans::new());
+        let lend = |(argument, (_, ty)): (_, &(Name, _))| Value::lend(argument, ty, &mut leaves);
+        if arguments.len() != parameters.len() || !arguments.iter().zip(parameters).all(lend) {
+            return Err(self.mismatch(arguments).into());
+        }
+        self.captured.iter().for_each(|value| leaves.push(Loan::of(value)));
         match &self.code {
-            Some(code) => code.call(leaves),
-            None => {
-                Interpreter::new(&self.compiled.program.functions, &self.host).call(Program::ENTRY, leaves)
-            }
+            Some(code) => code.call_on_loans(&leaves),
+            None => Interpreter::new(&self.compiled.program.functions, &self.host)
+                .call(Program::ENTRY, leaves.into_iter().map(Loan::to_value).collect()),
         }
     }
 
-    fn leaves(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>> {
-        let (parameters, mut leaves) = (&self.signature.parameters, Vec::with_capacity(self.leaf_count));
-        if arguments.len() != parameters.len() {
-            return Err(self.wrong_count(arguments.len()));
-        }
-        for (argument, (name, ty)) in arguments.iter().zip(parameters) {
-            if !argument.lend(ty, &mut leaves)? {
-                let (function, found) = (self.name(), argument.ty());
-                return Err(misuse(format!(
-                    "`{function}` was compiled for {ty} as `{name}`, but it is {found}"
-                )));
-            }
-        }
-        leaves.extend_from_slice(&self.captured);
-        Ok(leaves)
-    }
-
-    fn wrong_count(&self, given: usize) -> Error {
-        let wanted = self.signature.parameters.len();
-        let plural = if wanted == 1 { "" } else { "s" };
-        misuse(format!("`{}` was compiled for {wanted} argument{plural}, not {given}", self.name()))
+    #[cold]
+    fn mismatch(&self, arguments: &[Value]) -> Error {
+        let wanted = self.signature.parameters.iter().map(|(name, ty)| format!("{name}: {ty}")).join(", ");
+        let found = arguments.iter().map(Value::ty).join(", ");
+        misuse(format!("`{}` was compiled for ({wanted}), but it is given ({found})", self.name()))
     }
 
     fn name(&self) -> Name {

@@ -6,7 +6,9 @@ use std::fmt;
 use super::{Type, misuse};
 use crate::diagnostic::{Error, Result};
 use crate::lower::{Data, Tree, TypeTree};
-use crate::runtime::{self, Array, Kind, Number, Scalar, View};
+use crate::runtime::{self, Kind, Loan, Number, Scalar, View};
+
+pub(super) type Loans<'a> = smallvec::SmallVec<[Loan<'a>; 8]>;
 
 /// An argument or a result. One that is made from a slice borrows it; a result is `Value<'static>`.
 ///
@@ -100,25 +102,24 @@ impl<'a> Value<'a> {
 
 impl Value<'_> {
     /// Adds the leaves in the order of `ty`'s, and tells whether the value has that type.
-    /// They may borrow, as [`View::lend`] says.
-    pub(super) fn lend(&self, ty: &TypeTree, leaves: &mut Vec<runtime::Value>) -> Result<bool> {
-        let leaf: runtime::Value = match (self, ty) {
-            (Value::Bool(b), _) => Scalar::Bool(*b).into(),
-            (Value::Int(i), _) => Scalar::Int(*i).into(),
-            (Value::Float(x), _) => Scalar::Float(*x).into(),
-            (Value::String(text), _) => Array::text(text)?.into(),
-            (Value::Array(view), _) => view.lend().into(),
+    pub(super) fn lend<'a>(&'a self, ty: &TypeTree, leaves: &mut Loans<'a>) -> bool {
+        let leaf = match (self, ty) {
+            (Value::Bool(b), _) => Loan::Scalar(Scalar::Bool(*b)),
+            (Value::Int(i), _) => Loan::Scalar(Scalar::Int(*i)),
+            (Value::Float(x), _) => Loan::Scalar(Scalar::Float(*x)),
+            (Value::String(text), _) => Loan::Text(text),
+            (Value::Array(view), _) => view.lend(),
             (Value::Tuple(parts), Tree::Tuple(types)) if parts.len() == types.len() => {
-                return lend_all(parts.iter().map(Some), types, leaves);
+                return parts.iter().zip(types).all(|(part, ty)| part.lend(ty, leaves));
             }
             (Value::Record(fields), Tree::Record(names, types)) if fields.len() == types.len() => {
-                return lend_all(names.iter().map(|name| self.find(name.as_str())), types, leaves);
+                let mut wanted = names.iter().map(|name| self.find(name.as_str())).zip(types);
+                return wanted.all(|(field, ty)| field.is_some_and(|field| field.lend(ty, leaves)));
             }
-            _ => return Ok(false),
+            _ => return false,
         };
-        let fits = matches!(ty, Tree::Leaf(ty) if *ty == leaf.ty());
         leaves.push(leaf);
-        Ok(fits)
+        matches!(ty, Tree::Leaf(ty) if *ty == leaf.ty())
     }
 
     /// A value of type `ty` from its leaves, which borrows nothing even if they do.
@@ -157,28 +158,15 @@ impl Value<'_> {
 
     /// The value as a session keeps it, which borrows nothing.
     pub(super) fn to_data(&self) -> Result<Data> {
-        let (ty, mut leaves) = (self.ty(), vec![]);
+        let (ty, mut leaves) = (self.ty(), Loans::new());
         ty.validate()?;
-        self.lend(&ty.0, &mut leaves)?;
+        self.lend(&ty.0, &mut leaves);
         let mut leaves = leaves.into_iter();
-        ty.0.try_map(&mut |_| match leaves.next().expect("a value has its own type") {
+        ty.0.try_map(&mut |_| match leaves.next().expect("a value has its own type").to_value() {
             runtime::Value::Array(array) => Ok(array.into_owned()?.into()),
             scalar => Ok(scalar),
         })
     }
-}
-
-fn lend_all<'a>(
-    parts: impl Iterator<Item = Option<&'a Value<'a>>>,
-    types: &[TypeTree],
-    leaves: &mut Vec<runtime::Value>,
-) -> Result<bool> {
-    for (part, ty) in parts.zip(types) {
-        if !part.map_or(Ok(false), |part| part.lend(ty, leaves))? {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }
 
 /// The way `print` writes it.
