@@ -29,6 +29,7 @@
 
 #![deny(clippy::print_stdout, clippy::print_stderr, clippy::exit)]
 
+mod autodiff;
 pub mod codegen;
 pub mod diagnostic;
 pub mod inspect;

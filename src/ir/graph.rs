@@ -92,7 +92,7 @@ fn result_type(node: &Node, type_of: impl Fn(Id) -> Type) -> Type {
             Ty::scalar(primitive.result(kind).unwrap_or(kind))
         }
         Op::Get => operand(0).with_rank(operand(0).rank() - 1),
-        Op::Set | Op::Named(..) => operand(0),
+        Op::Set | Op::Named(..) | Op::Mark(_) | Op::Scale => operand(0),
         Op::Unknown(kind) => Ty::scalar(kind),
         Op::Pack => operand(0).with_rank(operand(0).rank() + 1),
         Op::Map(_, sinks) => match sinks.single() {

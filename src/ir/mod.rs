@@ -5,6 +5,7 @@
 //! and array access are total, and every error is an explicit [`Op::Check`].
 
 pub mod affine;
+mod chain;
 mod graph;
 mod instances;
 mod levels;
@@ -15,11 +16,12 @@ mod program;
 mod prune;
 mod verify;
 
+pub use chain::Step;
 pub use egg::Id;
 pub use graph::{Graph, Info, Node, Note, Weight, access, ends};
 pub use instances::{Instance, Instances};
 pub use levels::{Level, Levels};
-pub use op::{FunctionId, Math, Op, Order, Sink, Sinks, Slot, Type};
+pub use op::{FunctionId, Mark, Math, Op, Order, Sink, Sinks, Slot, Type};
 pub use primitive::{Evaluation, Primitive};
 pub use program::{Function, Program, Site};
 pub use prune::{Cycles, prune};

@@ -87,6 +87,35 @@ pub enum Op {
     Named(Name, Slot, Math),
     /// `(seed, arguments..)`: a rule's `fn` variable. Interpreted, it is some function that the seed picks.
     Unknown(Kind),
+
+    /// `(value[, shadow])`: the value, with a derivative of its own. None outlasts lowering.
+    Mark(Mark),
+    /// `(a, b)`: `a * b`, but 0 wherever `a` is. It is differentiated as a product, and does not outlast lowering.
+    Scale,
+}
+
+/// What a derivative makes of a value. A depth names the one derivative that is meant, of those that are open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Mark {
+    /// An argument to differentiate in, with a number that makes it unlike any other.
+    Input(u32),
+    /// It has no derivative at any depth.
+    Constant,
+    /// An argument as a `deriv` sees it, which has no derivative.
+    Held(u8),
+    /// A tangent that a `deriv` takes: zeros, with the derivative of the argument, which is the shadow.
+    Direction(u8),
+    /// The result of a function that has a `deriv`, with the derivative of that, which is the shadow.
+    Declared(u8),
+}
+
+impl Mark {
+    pub fn depth(self) -> Option<u8> {
+        match self {
+            Mark::Held(depth) | Mark::Direction(depth) | Mark::Declared(depth) => Some(depth),
+            Mark::Input(_) | Mark::Constant => None,
+        }
+    }
 }
 
 impl Op {
@@ -138,7 +167,14 @@ impl Op {
                 | Bundle
                 | Out(..)
                 | Named(..)
+                | Mark(_)
+                | Scale
         )
+    }
+
+    /// Whether it changes its first operand, an array, and does so in place if nothing else needs that.
+    pub fn writes_first(self) -> bool {
+        matches!(self, Op::Set | Op::Routine(Routine::Append | Routine::Tape))
     }
 }
 
@@ -146,6 +182,9 @@ impl Op {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Math {
     Strict,
+    /// An addition or product that differentiation has made. It may be regrouped with its like, and the sign of
+    /// a zero does not matter.
+    Derived,
     Fast,
 }
 

@@ -126,6 +126,8 @@ primitives! {
     Atan2 = "atan2", 2, Floats, 90, library!(|y, x| libm::atan2(y, x));
     Sinh = "sinh", 1, Floats, 80, library!(libm::sinh);
     Cosh = "cosh", 1, Floats, 80, library!(libm::cosh);
+    /// `(n, x)`: the derivative of `lgamma` of order `n + 1`.
+ Polygamma = "polygamma", 2, Floats, 200, library!(|n, x| crate::math::polygamma(n, x));
     Lgamma = "lgamma", 1, Floats, 120, library!(libm::lgamma);
     /// `(i, n)`: whether `0 <= i < n`.
     InBounds = "in_bounds", 2, IntTest, 1, Direct;

@@ -38,6 +38,16 @@ impl Program {
         &self.functions[id.0 as usize]
     }
 
+    pub fn drop_uncalled(&mut self) {
+        let mut reached = indexmap::IndexSet::<_, rustc_hash::FxBuildHasher>::from_iter([Program::ENTRY]);
+        for position in 0.. {
+            let Some(&id) = reached.get_index(position) else { break };
+            reached.extend(self.function(id).callees());
+        }
+        reached.sort();
+        self.retain(&Vec::from_iter(reached));
+    }
+
     /// Keeps these functions, in this order, which must be all that they call.
     pub fn retain(&mut self, kept: &[FunctionId]) {
         if kept.iter().map(|id| id.0 as usize).eq(0..self.functions.len()) {

@@ -22,6 +22,37 @@ impl Lowerer<'_> {
         Ok(Operand::new(self.routine(routine, operands.iter().map(|operand| operand.id)), &shape).into())
     }
 
+    /// A routine that derivatives use, as `show` prints it.
+    pub(super) fn intrinsic(&mut self, routine: Routine, arguments: &[Val]) -> Flow<Val> {
+        let operands: Vec<Operand> = arguments.iter().filter_map(|argument| self.operand(argument)).collect();
+        let types: Vec<Ty> = operands.iter().map(|operand| self.ty(operand.id)).collect();
+        let ints = |rank| Ty::INT.with_rank(rank);
+        let operands = match (routine, &types[..]) {
+            (Routine::Tape, &[tape, array, Ty::INT])
+                if array.is_array() && matches!(arguments[0], Tree::Empty) && tape.rank == 1 =>
+            {
+                vec![self.blank(array.with_rank(1)).id, operands[1].id, operands[2].id]
+            }
+            (Routine::Tape, &[tape, array, Ty::INT]) if array.is_array() && tape == array.with_rank(1) => {
+                operands.iter().map(|operand| operand.id).collect()
+            }
+            (Routine::Entries | Routine::Colours, &[first, second])
+                if first == ints(1 + usize::from(routine == Routine::Colours)) && second == ints(1) =>
+            {
+                operands.iter().map(|operand| operand.id).collect()
+            }
+            _ => {
+                return self.refuse(format!(
+                    "`{}` does not apply to {}",
+                    routine.name(),
+                    self.type_of(&Tree::Tuple(arguments.to_vec()))
+                ));
+            }
+        };
+        let result = self.routine(routine, operands);
+        Ok(self.opaque(result).into())
+    }
+
     pub(super) fn first_best(&mut self, name: &'static str, array: &Val, named: Named) -> Flow<Val> {
         let mut array = self.array_argument(array)?;
         let axis = self.axis_of(&array, &named)?;

@@ -8,6 +8,7 @@ use super::operators::{Action, Operation};
 use super::prelude::PRELUDE;
 use super::reductions::{Finish, Reduction};
 use super::{Callable, Lowerer, Tree};
+use crate::autodiff::Mode;
 use crate::diagnostic::Error;
 use crate::ir::{Op, Primitive};
 use crate::runtime::Routine;
@@ -29,6 +30,8 @@ enum BuiltIn {
     Special(usize, usize, fn(&mut Lowerer, &[Val], Named) -> Flow<Val>),
     /// Needs its arguments as they are written.
     Form(fn(&mut Lowerer, &Call) -> Flow<Val>),
+    /// Makes a function of a function.
+    Transform,
     /// A routine on arrays, which the prelude has checked.
     Library(Routine),
 }
@@ -78,6 +81,19 @@ const TABLE: &[(&str, BuiltIn, &str)] = {
         ("enumerate", Form(|l, _| l.refuse("`enumerate` stands only after `in`")), "`for (i, x) in enumerate(xs)` counts the rounds from 0."),
         ("require", Form(|l, call| l.require(call)), "`require(c, \"message\")` is an `assert` that is no effect, and so may be moved or proved."),
         ("unchecked", Form(|l, call| l.unchecked(call)), "`unchecked(e)` is `e` without its checks: a read out of bounds gives 0."),
+        ("grad", Transform, "`grad(f)(x, ..)` is the gradient of a float-valued `f` in its first argument, shaped like that."),
+        ("value_and_grad", Transform, "`value_and_grad(f)(x, ..)` is `(f(x, ..), gradient)`, from one run of `f`."),
+        ("jacobian", Transform, "`jacobian(f)(x, ..)` has the derivative of each element of the result in each of `x`: the result's axes, then those of `x`."),
+        ("hessian", Transform, "`hessian(f)(x, ..)` has the second derivatives: the result's axes, then those of `x` twice."),
+        ("sparse_jacobian", Transform, "`sparse_jacobian(f)(x, ..)` is `(rows, cols, values)` for the entries at which the result was computed from `x`."),
+        ("checkpoint", Transform, "`checkpoint(f)` is `f`, but a reverse pass keeps only its arguments and runs it again, without its effects."),
+        ("jvp", Special(3, 3, |l, a, _| l.jacobian_product(Mode::Forward, a)), "`jvp(f, x, v)` is `f(x)` and its derivative in the direction `v`, by forward mode."),
+        ("vjp", Special(3, 3, |l, a, _| l.jacobian_product(Mode::Reverse, a)), "`vjp(f, x, w)` is `f(x)` and the gradient of its product with `w`, by reverse mode."),
+        ("stop_grad", Special(1, 1, |l, a, _| Ok(l.stop_grad(&a[0]))), "`stop_grad(x)` is `x`, which every derivative treats as a constant."),
+        ("tape", Special(3, 3, |l, a, _| l.intrinsic(Routine::Tape, a)), "`tape(t, a, rounds)` is the vector `t` and then the elements of `a`. If it has to grow, it makes room for `rounds` such arrays."),
+        ("tape_entries", Special(2, 2, |l, a, _| l.intrinsic(Routine::Entries, a)), "`tape_entries(sets, links)` is the rows and the columns of the entries that `sparse_jacobian` has traced."),
+        ("tape_colours", Special(2, 2, |l, a, _| l.intrinsic(Routine::Colours, a)), "`tape_colours(entries, [rows, cols])` is the pass that `sparse_jacobian` takes for each row and then each column, or -1."),
+        ("_spread_call", Special(2, 2, |l, a, _| l.call_value(&a[0], a[1].parts().to_vec())), ""),
         ("_product", Library(Routine::Product), ""),
         ("_solve", Library(Routine::Solve), ""),
         ("_cholesky", Library(Routine::Cholesky), ""),
@@ -123,20 +139,6 @@ pub fn describe_built_in(name: &str) -> Option<String> {
 }
 
 pub fn unknown_name<'a>(name: Name, known: impl Iterator<Item = &'a str>) -> Error {
-    const DERIVATIVES: [&str; 9] = [
-        "grad",
-        "value_and_grad",
-        "jvp",
-        "vjp",
-        "jacobian",
-        "hessian",
-        "sparse_jacobian",
-        "stop_grad",
-        "checkpoint",
-    ];
-    if DERIVATIVES.contains(&name.as_str()) {
-        return Error::new(format!("this version of Whisk has no `{name}`"));
-    }
     let mut candidates: Vec<&str> = built_in_names().collect();
     candidates.extend(known);
     Error::new(format!("`{:.80}` is not defined", name.as_str())).with_suggestion(name.as_str(), candidates)
@@ -190,7 +192,7 @@ impl Lowerer<'_> {
         let (least, most) = match built_in {
             BuiltIn::Elementwise(action) => (action.arity(), action.arity()),
             BuiltIn::Reduce(Primitive::Min | Primitive::Max, _) => (1, 2),
-            BuiltIn::Reduce(..) => (1, 1),
+            BuiltIn::Reduce(..) | BuiltIn::Transform => (1, 1),
             BuiltIn::Special(least, most, _) => (least, most),
             _ => (0, MANY),
         };
@@ -213,6 +215,7 @@ impl Lowerer<'_> {
                 self.elementwise(Operation::new(name, primitive), &arguments)
             }
             (BuiltIn::Special(_, _, lower), _) => lower(self, &arguments, named),
+            (BuiltIn::Transform, [function]) => self.transformed(name, function),
             (BuiltIn::Library(routine), _) => self.library(routine, &arguments),
             _ => self.refuse(format!("`{name}` must be called by name")),
         }

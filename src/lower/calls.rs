@@ -51,7 +51,9 @@ impl Lowerer<'_> {
 
     pub(super) fn call(&mut self, call: &Call) -> Flow<Val> {
         let callee = self.expr(&call.callee)?;
-        if let Tree::Function(Callable::BuiltIn(name), _) = callee {
+        if let Tree::Function(Callable::BuiltIn(name), ref captured) = callee
+            && captured.is_empty()
+        {
             return self.call_built_in_as_written(name, call);
         }
         if let Some((name, _)) = call.named.first() {
@@ -67,12 +69,20 @@ impl Lowerer<'_> {
                 .refuse(format!("only a function can be called, and this is {}", self.type_of(callee)));
         };
         let function = match callable {
+            Callable::BuiltIn(form) if !callee.parts().is_empty() => {
+                return self.call_transformed(form.as_str(), callee.parts(), arguments);
+            }
             Callable::BuiltIn(name) => return self.call_built_in(*name, arguments, Default::default()),
             Callable::Unknown(kind) => return self.call_unknown(*kind, callee, &arguments),
             Callable::Lambda(lambda) => lambda.function.clone(),
             Callable::Named(name) => self.globals.functions[name].clone(),
         };
         let arguments = self.conform(&function, arguments)?;
+        if let Some(deriv) = function.name.and_then(|ident| self.globals.derivatives.get(&ident.name))
+            && self.may_be_active(&arguments)
+        {
+            return self.call_declared(callee, deriv, arguments);
+        }
         let watched = self.watch(&function, &arguments);
         let logged = self.settings.calls.filter(|_| !function.span.is_built_in()).map(|log| {
             let arguments = arguments.iter().map(|value| self.type_of(value)).collect();

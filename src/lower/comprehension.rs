@@ -3,12 +3,12 @@
 //! A comprehension is a map for each array that it makes. With effects, a filter, or rows whose shape
 //! is not known ahead, it is instead a loop that appends.
 
-use super::emit::{Operand, Round, Step, Val};
+use super::emit::{Operand, Round, Val};
 use super::flow::{Flow, value_span};
 use super::scope::{Frame, FrameKind};
 use super::{Lowerer, Tree};
 use crate::diagnostic::Error;
-use crate::ir::{Id, Note, Op, Order, Sinks};
+use crate::ir::{Id, Note, Op, Order, Sinks, Step};
 use crate::runtime::{MAX_RANK, Routine};
 use crate::syntax::ast::{Clause, Comprehension, Expr, ExprKind, Name};
 use crate::syntax::names::{Names, pattern_names};
@@ -207,7 +207,10 @@ impl Lowerer<'_> {
             let longer = this.append_rows(&phis, &rows)?;
             let (longer, chain) =
                 (this.graph().add(Op::Bundle, longer), std::mem::take(&mut this.body.chain));
-            let arms = [this.seal(&chain, longer, false), this.graph().add(Op::Bundle, phis.iter().copied())];
+            let arms = [
+                this.graph().seal(&chain, longer, false),
+                this.graph().add(Op::Bundle, phis.iter().copied()),
+            ];
             let either = this.work(round.mark, Op::If, [test, arms[0], arms[1]]);
             Ok(phis.iter().enumerate().map(|(slot, &phi)| this.out(either, slot, this.ty(phi))).collect())
         })?;

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::calls::wrong_count;
-use super::emit::{Step, Val};
+use super::emit::Val;
 use super::flow::Flow;
 use super::scope::FrameKind;
 use super::{Data, Lowerer, Tree};
 use crate::diagnostic::Error;
 use crate::interpret::Interpreter;
-use crate::ir::{Function, Id, Op, Program, Site, Weight};
+use crate::ir::{Function, Id, Op, Program, Site, Step, Weight};
 use crate::runtime::files::Contents;
 use crate::runtime::template::{Hole, TemplateBuilder};
 use crate::runtime::{Host, Routine, Template, Ty, files};
@@ -124,7 +124,7 @@ impl Lowerer<'_> {
         let is_check = |step: &&Step| matches!(step, Step::Required(id) if self.body.graph.info(*id).weight < Weight::Effect);
         let checks: Vec<_> = self.body.chain.iter().filter(is_check).copied().collect();
         let bundle = self.graph().add(Op::Bundle, [value]);
-        let root = self.seal(&checks, bundle, false);
+        let root = self.graph().seal(&checks, bundle, false);
         Function {
             name: "load".into(),
             parameters: vec![],

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::flow::{Flow, Fork};
 use super::scope::Frame;
 use super::{Lowerer, Tree, TypeTree};
-use crate::ir::{Graph, Id, Level, Levels, Node, Note, Op, Order, Primitive, Sinks, Slot, Weight};
+use crate::ir::{Graph, Id, Level, Levels, Node, Note, Op, Order, Primitive, Sinks, Slot, Step, Weight};
 use crate::runtime::{Kind, MAX_RANK, Routine, Scalar, Template, Ty};
 use crate::syntax::ast::Name;
 
@@ -46,17 +46,6 @@ impl From<Operand> for Val {
     fn from(operand: Operand) -> Val {
         Tree::Leaf(operand)
     }
-}
-
-/// Something that the source does at this point of a region.
-#[derive(Clone, Copy, Debug)]
-pub enum Step {
-    /// A check or an effect.
-    Required(Id),
-    /// Costly work, which may be dropped but not done under other conditions.
-    Work(Id),
-    /// A read of an array. It needs its place only ahead of a write, which could otherwise not be in place.
-    Read(Id),
 }
 
 pub type Chain = Vec<Step>;
@@ -214,39 +203,15 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn effect(&mut self, op: Op, args: impl IntoIterator<Item = Id>) -> Id {
+        if self.context.is_quiet && matches!(op, Op::Routine(_)) {
+            // Only `clock` has a value, and whatever depends on that must not pass for right.
+            return self.float(f64::NAN);
+        }
         let mark = self.mark();
         self.body.effects += 1;
         let indices: Vec<Id> = (1..=mark.level).map(|level| self.graph().add(Op::Index(level), [])).collect();
         let moment = self.graph().add(Op::Moment(mark.effects), indices);
         self.work(mark, op, [moment].into_iter().chain(args))
-    }
-
-    /// Puts a region's steps in front of its value, which itself writes arrays if `writes`.
-    pub(super) fn seal(&mut self, chain: &[Step], value: Id, mut writes: bool) -> Id {
-        chain.iter().rev().fold(value, |rest, &step| {
-            let (op, id) = match step {
-                Step::Read(_) if !writes => return rest,
-                Step::Read(id) | Step::Work(id) => (Op::Let, id),
-                Step::Required(id) => (Op::Then, id),
-            };
-            writes |= self.may_write(id);
-            if id == rest { rest } else { self.graph().add(op, [id, rest]) }
-        })
-    }
-
-    fn may_write(&self, id: Id) -> bool {
-        let graph = &self.body.graph;
-        let has_array = |bundle: Id| graph[bundle].args.iter().any(|&arg| graph.info(arg).ty.is_array());
-        match graph[id].op {
-            Op::Set | Op::Routine(Routine::Append) => true,
-            Op::Call(_) => has_array(id),
-            Op::Loop(..) => has_array(graph[id].args[1]),
-            Op::If => graph[id].args[1..]
-                .iter()
-                .map(|&arm| graph.chain_end(arm))
-                .any(|end| graph[end].op == Op::If || has_array(end)),
-            _ => false,
-        }
     }
 
     /// Whether a node from inside the construct at `mark` can be evaluated outside it as well.
@@ -281,7 +246,7 @@ impl Lowerer<'_> {
 
     /// A map of one output of a round that has no effects.
     pub(super) fn map<T>(&mut self, count: Id, round: &Round<T>, sinks: Sinks, output: &Operand) -> Operand {
-        let body = self.seal(&round.chain, output.id, false);
+        let body = self.graph().seal(&round.chain, output.id, false);
         let rows = self.graph().add(Op::Bundle, output.shape.iter().copied());
         let id = self.work(round.mark, Op::Map(round.level, sinks), [count, body, rows]);
         let rows = (sinks == Sinks::COLLECT).then_some(count).into_iter();
@@ -305,8 +270,10 @@ impl Lowerer<'_> {
     ) -> Vec<Id> {
         let goes_on = self.boolean(true);
         let nexts = self.graph().add(Op::Bundle, nexts.iter().copied().chain([goes_on]));
-        let (body, bundle) =
-            (self.seal(&round.chain, nexts, false), self.graph().add(Op::Bundle, starts.iter().copied()));
+        let (body, bundle) = (
+            self.graph().seal(&round.chain, nexts, false),
+            self.graph().add(Op::Bundle, starts.iter().copied()),
+        );
         let order = if self.has_effects_since(round.mark) { Order::Effects } else { order };
         let node = self.work(round.mark, Op::Loop(round.level, order), [count, bundle, body]);
         starts.iter().enumerate().map(|(slot, &start)| self.out(node, slot, self.ty(start))).collect()

@@ -1,12 +1,12 @@
 //! Indexing. A slice or gather is a map that reads the array, and assigning to one is a loop of writes.
 
-use super::emit::{Operand, Shape, Step, Val};
+use super::emit::{Operand, Shape, Val};
 use super::expr::Progression;
 use super::flow::Flow;
 use super::operators::Operation;
 use super::{Lowerer, Tree};
 use crate::diagnostic::Error;
-use crate::ir::{Id, Op, Order, Primitive};
+use crate::ir::{Id, Op, Order, Primitive, Step};
 use crate::runtime::{Kind, Template, Ty};
 use crate::syntax::ast::{Expr, ExprKind, Range};
 

@@ -150,7 +150,7 @@ impl Lowerer<'_> {
             }
         };
         let chain = std::mem::replace(&mut self.body.chain, outer);
-        Ok(self.seal(&chain, value, writes))
+        Ok(self.graph().seal(&chain, value, writes))
     }
 
     /// An exit's slots. Its variables are converted in place, so that their extents can be compared.

@@ -10,11 +10,14 @@ mod builtins;
 mod call_log;
 mod calls;
 mod comprehension;
+mod declared;
+mod derivatives;
 mod effects;
 mod emit;
 mod expr;
 mod flow;
 mod index;
+mod jacobians;
 mod loops;
 mod meet;
 mod operators;
@@ -31,6 +34,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::autodiff::without_marks;
 use crate::diagnostic::{Error, Result, Span};
 use crate::ir::{Cycles, Function, Graph, Id, Op, Program, Site, prune};
 use crate::runtime::{SiteId, Value};
@@ -52,6 +56,8 @@ pub struct Globals {
     /// The error is why a variable cannot be read, such as a path that left it unassigned.
     pub variables: FxHashMap<Name, Result<Data>>,
     pub functions: FxHashMap<Name, Arc<ast::Function>>,
+    /// The `deriv` of each function that has one.
+    pub derivatives: FxHashMap<Name, Arc<ast::Function>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -142,6 +148,7 @@ struct Lowerer<'a> {
     inlining: calls::Inlining,
     loop_heads: loops::Heads,
     names: FxHashMap<*const ast::Function, Rc<Names>>,
+    context: derivatives::Context,
     /// Inside `unchecked(..)`.
     unchecked: bool,
     has_saved: bool,
@@ -162,6 +169,7 @@ impl<'a> Lowerer<'a> {
             inlining: Default::default(),
             loop_heads: Default::default(),
             names: Default::default(),
+            context: Default::default(),
             unchecked: false,
             has_saved: false,
             is_pattern: false,
@@ -204,17 +212,18 @@ impl<'a> Lowerer<'a> {
         let entry = self.finish_function(name, &results);
         let called =
             self.specializations.into_iter().map(|s| s.function.expect("every specialization is finished"));
-        let program = Program {
-            functions: [entry].into_iter().chain(called).collect(),
+        let mut program = Program {
+            functions: [entry].into_iter().chain(called).map(without_marks).collect(),
             sites: self.sites.into_iter().collect(),
         };
+        program.drop_uncalled();
         Lowered { program, inputs: self.inputs, value, assigned }
     }
 
     fn finish_function(&mut self, name: Name, results: &[Id]) -> Function {
         let bundle = self.graph().add(Op::Bundle, results.iter().copied());
         let chain = std::mem::take(&mut self.body.chain);
-        let root = self.seal(&chain, bundle, false);
+        let root = self.graph().seal(&chain, bundle, false);
         let (graph, root) = prune(&self.body.graph, root, results.len(), Cycles::Keep);
         let results = results.iter().map(|&id| self.body.graph.ty(id)).collect();
         Function { name, parameters: std::mem::take(&mut self.body.parameters), results, graph, root }

@@ -12,24 +12,35 @@ use super::calls::accepted;
 use super::emit::Val;
 use super::flow::Flow;
 use super::scope::FrameKind;
-use super::{Lowerer, Tree, TypeTree};
+use super::{Callable, Lowerer, Tree, TypeTree};
 use crate::diagnostic::SourceId;
 use crate::syntax::ast::{Function, Item, Name};
 
 const SOURCE: &str = concat!(
     include_str!("../prelude/arrays.wk"),
+    include_str!("../prelude/derivatives.wk"),
     include_str!("../prelude/linalg.wk"),
     include_str!("../prelude/random.wk"),
 );
 
+static ITEMS: LazyLock<Vec<Item>> =
+    LazyLock::new(|| crate::syntax::parse(SourceId::BUILT_IN, SOURCE).expect("the prelude parses"));
+
 pub static PRELUDE: LazyLock<IndexMap<Name, Vec<Arc<Function>>>> = LazyLock::new(|| {
     let mut definitions = IndexMap::<_, Vec<_>>::new();
-    for item in crate::syntax::parse(SourceId::BUILT_IN, SOURCE).expect("the prelude parses") {
-        let Item::Function(function) = item else { panic!("the prelude holds only functions") };
-        definitions.entry(function.name.expect("it is named").name).or_default().push(function);
+    for item in ITEMS.iter() {
+        let Item::Function(function) = item else { continue };
+        definitions.entry(function.name.expect("it is named").name).or_default().push(function.clone());
     }
     definitions
 });
+
+fn declared_derivative(name: Name) -> Option<&'static Arc<Function>> {
+    ITEMS.iter().find_map(|item| match item {
+        Item::Deriv(deriv) if deriv.name.is_some_and(|ident| ident.name == name) => Some(deriv),
+        _ => None,
+    })
+}
 
 impl Lowerer<'_> {
     pub(super) fn call_prelude(&mut self, name: Name, arguments: Vec<Val>) -> Flow<Val> {
@@ -42,6 +53,9 @@ impl Lowerer<'_> {
             return self.refuse(format!("`{title}` takes {forms}, not ({})", types.iter().join(", ")));
         };
         let (arguments, site) = (self.conform(function, arguments)?, self.site());
+        if let Some(deriv) = self.may_be_active(&arguments).then(|| declared_derivative(name)).flatten() {
+            return self.call_declared(&Tree::Function(Callable::BuiltIn(name), vec![]), deriv, arguments);
+        }
         let watched = self.watch(function, &arguments);
         let value = self.inline(function, &Tree::UNIT, arguments, FrameKind::Prelude, Some(site))?;
         Ok(self.named(watched, value))

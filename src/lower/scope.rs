@@ -205,7 +205,7 @@ impl Lowerer<'_> {
                 reached.push(name);
                 pending.extend(named);
             }
-            if let Some(function) = globals.functions.get(&name) {
+            for function in globals.functions.get(&name).into_iter().chain(globals.derivatives.get(&name)) {
                 pending.extend(self.names_of(function).read.iter().map(|ident| ident.name));
             }
         }

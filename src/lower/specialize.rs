@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::calls::UNROLLED_STEPS;
+use super::derivatives::Context;
 use super::emit::{Body, Val};
 use super::flow::{Flow, Stop, Way};
 use super::scope::{Binding, Env, Frame, FrameKind};
@@ -16,17 +17,22 @@ use crate::ir::{self, FunctionId, Id, Op};
 use crate::runtime::Ty;
 use crate::syntax::ast::{Function, Name};
 
+#[derive(Default)]
 pub struct Specialization {
-    key: Key,
+    /// `None` for a function that differentiation has derived.
+    key: Option<Key>,
     /// What its calls assume, which is final once it has a function.
     assumed: Option<Signature>,
     is_recursive: bool,
     pub function: Option<ir::Function>,
+    /// For a checkpoint, the version that the reverse pass runs again.
+    pub rerun: Option<FunctionId>,
 }
 
 #[derive(Clone, PartialEq)]
 struct Key {
     call: FrameKind,
+    context: Context,
     /// `None` for one that cannot be read.
     globals: Vec<(Name, Option<TypeTree>)>,
 }
@@ -46,7 +52,38 @@ struct Request<'a> {
 
 impl Lowerer<'_> {
     pub(super) fn is_being_specialized(&self, call: &FrameKind) -> bool {
-        self.specializations.iter().any(|known| known.function.is_none() && known.key.call == *call)
+        self.specializations
+            .iter()
+            .any(|known| known.function.is_none() && known.key.as_ref().is_some_and(|key| key.call == *call))
+    }
+
+    pub(super) fn add_derived(&mut self, function: ir::Function) {
+        self.specializations.push(Specialization { function: Some(function), ..Specialization::default() });
+    }
+
+    pub(super) fn set_rerun(&mut self, checkpoint: usize, quiet: usize) {
+        self.specializations[checkpoint].rerun = Some(id_of(quiet));
+    }
+
+    /// The position of the copy for a call, which is made if there is none yet.
+    pub(super) fn specialization(
+        &mut self,
+        function: &Arc<Function>,
+        callee: &Val,
+        arguments: &[Val],
+        call: FrameKind,
+    ) -> Result<usize> {
+        let globals = self.globals_read(arguments.iter().chain([callee]));
+        let types = globals
+            .iter()
+            .map(|(&name, binding)| (name, binding.value.as_ref().ok().map(|value| self.type_of(value))));
+        let key = Key { call, context: self.context, globals: types.collect() };
+        let Some(position) = self.specializations.iter().position(|known| known.key.as_ref() == Some(&key))
+        else {
+            return self.specialize(key, &Request { function, callee, arguments, globals: &globals });
+        };
+        self.specializations[position].is_recursive = true;
+        Ok(position)
     }
 
     pub(super) fn call_specialized(
@@ -56,18 +93,8 @@ impl Lowerer<'_> {
         arguments: &[Val],
         call: FrameKind,
     ) -> Flow<Val> {
+        let position = self.specialization(function, callee, arguments, call)?;
         let globals = self.globals_read(arguments.iter().chain([callee]));
-        let types = globals
-            .iter()
-            .map(|(&name, binding)| (name, binding.value.as_ref().ok().map(|value| self.type_of(value))));
-        let key = Key { call, globals: types.collect() };
-        let position = match self.specializations.iter().position(|known| known.key == key) {
-            Some(position) => {
-                self.specializations[position].is_recursive = true;
-                position
-            }
-            None => self.specialize(key, &Request { function, callee, arguments, globals: &globals })?,
-        };
         let Some(Signature { result, has_effects }) = self.specializations[position].assumed.clone() else {
             return Err(Stop::by(Way::Unknown, Env::default()));
         };
@@ -76,7 +103,7 @@ impl Lowerer<'_> {
             .chain([callee])
             .chain(globals.values().filter_map(|binding| binding.value.as_ref().ok()));
         let operands: Vec<Id> = passed.flat_map(Tree::leaves).map(|operand| operand.id).collect();
-        let (op, mark) = (Op::Call(FunctionId(position as u32 + 1)), self.mark());
+        let (op, mark) = (Op::Call(id_of(position)), self.mark());
         self.body.failures += 1;
         let call = if has_effects { self.effect(op, operands) } else { self.work(mark, op, operands) };
         let mut slots = 0..;
@@ -100,7 +127,7 @@ impl Lowerer<'_> {
 
     fn specialize(&mut self, key: Key, request: &Request) -> Result<usize> {
         let position = self.specializations.len();
-        self.specializations.push(Specialization { key, assumed: None, is_recursive: false, function: None });
+        self.specializations.push(Specialization { key: Some(key), ..Specialization::default() });
         let waits = |outer: &Specialization| outer.is_recursive && outer.assumed.is_none();
         if self.settle(position, request)? || self.specializations[..position].iter().any(waits) {
             return Ok(position);
@@ -139,7 +166,7 @@ impl Lowerer<'_> {
     ) -> Result<Option<(Signature, ir::Function)>> {
         let Request { function, callee, arguments, globals } = *request;
         let Specialization { key, assumed, .. } = &self.specializations[position];
-        let (key, assumed) = (key.clone(), assumed.clone());
+        let (key, assumed) = (key.clone().expect("it is being lowered"), assumed.clone());
         let types: Vec<TypeTree> =
             arguments.iter().chain([callee]).map(|value| self.type_of(value)).collect();
         let caller = std::mem::replace(&mut self.body, Body::new(Frame::top_level()));
@@ -155,7 +182,8 @@ impl Lowerer<'_> {
             );
             self.body.frames[0].env.insert(*name, binding);
         }
-        let value = self.inline(function, &callee, parameters, key.call, None);
+        let kind = if function.span.is_built_in() { FrameKind::Prelude } else { key.call };
+        let value = self.inline(function, &callee, parameters, kind, None);
         let lowered = value.and_then(|value| self.finish_specialization(function, &value, assumed));
         self.body = caller;
         match lowered {
@@ -191,4 +219,9 @@ impl Lowerer<'_> {
             self.finish_function(function.name.map_or("lambda".into(), |ident| ident.name), &results),
         ))
     }
+}
+
+/// The entry comes ahead of them all.
+fn id_of(position: usize) -> FunctionId {
+    FunctionId(position as u32 + 1)
 }

@@ -10,12 +10,14 @@
 mod erf;
 mod exp;
 mod log;
+mod polygamma;
 mod pow;
 mod scalar;
 mod tanh;
 mod trig;
 mod words;
 
+pub use polygamma::polygamma;
 use std::cell::RefCell;
 
 use scalar::Scalar;

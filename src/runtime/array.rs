@@ -261,7 +261,7 @@ impl Array {
 
     /// Adds the rows of `tail`, in place if there is room; `None` if the rows differ in shape.
     /// An array whose extents are all 0, such as `[]`, has no shape of rows yet.
-    pub fn appended(mut self, tail: &Array) -> Result<Option<Array>> {
+    pub fn appended(self, tail: &Array) -> Result<Option<Array>> {
         let is_blank = |array: &Array| array.extents.iter().all(|&extent| extent == 0);
         if is_blank(tail) || is_blank(&self) {
             return Ok(Some(if is_blank(tail) { self } else { tail.copy()? }));
@@ -269,15 +269,31 @@ impl Array {
         if self.kind != tail.kind || self.extents[1..] != tail.extents[1..] {
             return Ok(None);
         }
-        let (mut extents, used) = (self.extents.clone(), self.size() * self.kind.size());
+        let mut extents = self.extents.clone();
         extents[0] += tail.extents[0];
+        // Spare room is worth having only for an array that may go on growing by this much.
+        let growth = if tail.size() < self.size() / 2 { 2 } else { 1 };
+        self.extended(tail, extents, growth).map(Some)
+    }
+
+    /// A vector with the elements of `tail` added. If it has to grow, it makes room for `rounds` such tails.
+    pub fn taped(self, tail: &Array, rounds: usize) -> Result<Array> {
+        /// The tails to come may be smaller, so no more elements than this are reserved on a guess.
+        const MOST_RESERVED: usize = 1 << 27;
+        assert_eq!((self.kind, self.extents.len()), (tail.kind, 1));
+        let length = self.size() + tail.size();
+        let wanted = self.size() + tail.size().saturating_mul(rounds).min(MOST_RESERVED);
+        self.extended(tail, smallvec::smallvec![length], wanted.div_ceil(length.max(1)).max(2))
+    }
+
+    /// The array with these extents that has the elements of this one and then those of `tail`.
+    fn extended(mut self, tail: &Array, extents: Extents, growth: usize) -> Result<Array> {
+        let used = self.size() * self.kind.size();
         let room = self
             .buffer
             .as_ref()
             .map_or(0, |b| (b.data().addr() + b.capacity()).saturating_sub(self.data.addr()));
         if !self.is_writable() || room < used + tail.size() * self.kind.size() {
-            // Spare room is worth having only for an array that may go on growing by this much.
-            let growth = if tail.size() < self.size() / 2 { 2 } else { 1 };
             let grown = Array::unfilled(self.kind, &extents, growth)?;
             // SAFETY: the new buffer has room for both parts.
             unsafe { self.copy_to(grown.data) };
@@ -285,7 +301,7 @@ impl Array {
         }
         // SAFETY: there is room after the `used` bytes, in a buffer that `tail` does not share.
         unsafe { tail.copy_to(self.data.add(used)) };
-        Ok(Some(Array { extents, ..self }))
+        Ok(Array { strides: row_major(&extents), extents, ..self })
     }
 
     fn copy(&self) -> Result<Array> {

@@ -8,6 +8,7 @@ mod linalg;
 mod plot;
 mod routine;
 mod sort;
+mod sparsity;
 pub mod template;
 pub mod threads;
 mod value;

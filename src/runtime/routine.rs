@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use super::{Array, Extents, Host, Scalar, Template, Ty, Value, files, linalg, sort};
+use super::{Array, Extents, Host, Scalar, Template, Ty, Value, files, linalg, sort, sparsity};
 use crate::diagnostic::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Routine {
     /// `(a, b)`: the rows of `a`, then those of `b`.
     Append,
+    /// `(vector, a, rounds)`: the elements of both. If the vector has to grow, it makes room for `rounds` such arrays.
+    Tape,
     /// `(a, extents..)`
     Reshape,
     /// `(a, b, ..[, scale])`: the product of float matrices. The first or the last may be a vector.
@@ -18,7 +20,11 @@ pub enum Routine {
     Cholesky,
     Sort,
     ArgSort,
-    /// `(values..)`: a string.
+    /// `(sets, links)`: see [`sparsity::entries`].
+    Entries,
+    /// `(entries, shape)`: see [`sparsity::colours`].
+    Colours,
+    ///  `(values..)`: a string.
     Format(Template),
     /// `(a, b)`: whether two strings are equal.
     SameText,
@@ -37,6 +43,9 @@ impl Routine {
     pub fn name(self) -> &'static str {
         match self {
             Routine::Append => "concat",
+            Routine::Tape => "tape",
+            Routine::Entries => "tape_entries",
+            Routine::Colours => "tape_colours",
             Routine::Reshape => "reshape",
             Routine::Product => "matmul",
             Routine::Solve => "solve",
@@ -56,14 +65,15 @@ impl Routine {
     /// The type of the result, if there is one.
     pub fn result(self, operands: &[Ty]) -> Option<Ty> {
         match self {
-            Routine::Append | Routine::Cholesky | Routine::Sort => Some(operands[0]),
+            Routine::Entries => Some(Ty::INT.with_rank(2)),
+            Routine::Append | Routine::Tape | Routine::Cholesky | Routine::Sort => Some(operands[0]),
             Routine::Reshape => Some(operands[0].with_rank(operands.len() - 1)),
             Routine::Product => {
                 let last = operands.iter().rfind(|ty| ty.is_array())?;
                 Some(Ty::FLOAT.with_rank(operands[0].rank() + last.rank() - 2))
             }
             Routine::Solve => Some(operands[1]),
-            Routine::ArgSort => Some(Ty::INT.with_rank(1)),
+            Routine::ArgSort | Routine::Colours => Some(Ty::INT.with_rank(1)),
             Routine::Format(_) => Some(Ty::TEXT),
             Routine::SameText => Some(Ty::BOOL),
             Routine::Clock => Some(Ty::FLOAT),
@@ -73,19 +83,25 @@ impl Routine {
 
     /// Whether the result may live in the buffer of the first operand.
     pub fn reuses_first(self) -> bool {
-        matches!(self, Routine::Append | Routine::Reshape)
+        matches!(self, Routine::Append | Routine::Tape | Routine::Reshape)
     }
 
     /// Whether it can fail, running out of memory aside.
     pub fn may_fail(self) -> bool {
         use Routine::*;
-        !matches!(self, Reshape | Product | Sort | ArgSort | Format(_) | SameText)
+        !matches!(self, Tape | Entries | Colours | Reshape | Product | Sort | ArgSort | Format(_) | SameText)
     }
 
     pub fn run(self, host: &Host, mut operands: Vec<Value>) -> Result<Option<Value>> {
         let array = |k: usize| operands[k].array();
         let result = match self {
             Routine::Append => append(operands.remove(0).into_array(), operands[0].array())?.into(),
+            Routine::Tape => {
+                let rounds = (operands[2].scalar().to_bits() as i64).max(1) as usize;
+                operands.remove(0).into_array().taped(operands[0].array(), rounds)?.into()
+            }
+            Routine::Entries => sparsity::entries(array(0), array(1), &host.interrupter)?.into(),
+            Routine::Colours => sparsity::colours(array(0), array(1), &host.interrupter)?.into(),
             Routine::Reshape => reshape(operands.remove(0).into_array(), &operands)?.into(),
             Routine::Product => {
                 let (arrays, scale) = match &operands[..] {

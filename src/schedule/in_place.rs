@@ -69,9 +69,9 @@ fn closure(
 pub fn written(procedure: &Procedure) -> FxHashSet<Var> {
     let writes = procedure.body.nested().filter_map(|statement| match statement {
         Statement::Assign(_, Expression::Writable(array, _) | Expression::Push { array, .. }) => Some(*array),
-        Statement::Call(Call { callee: Callee::Routine(Routine::Append), arguments, .. }) => {
-            Some(arguments[0])
-        }
+        Statement::Call(Call {
+            callee: Callee::Routine(Routine::Append | Routine::Tape), arguments, ..
+        }) => Some(arguments[0]),
         _ => None,
     });
     let starts = carried(&procedure.body).map(|carried| (carried.start, carried.phi));

@@ -46,6 +46,10 @@ impl Session {
                 read_by_functions.extend(Names::of_function(function).read);
                 session.define(function)
             }
+            Item::Deriv(deriv) => {
+                read_by_functions.extend(Names::of_function(deriv).read);
+                session.globals.declare_derivative(deriv)
+            }
             Item::Statement(expr) | Item::Param { value: expr, .. } => {
                 let names = Names::of(expr);
                 variables.extend(names.assigned.iter().map(|ident| ident.name));

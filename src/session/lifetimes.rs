@@ -26,10 +26,10 @@ impl Lifetimes {
                 _ => {}
             }
         }
-        let defined = items
-            .iter()
-            .filter_map(|item| if let Item::Function(function) = item { Some(function) } else { None });
-        for function in defined.chain(globals.functions.values()) {
+        let defined = items.iter().filter_map(|item| {
+            if let Item::Function(function) | Item::Deriv(function) = item { Some(function) } else { None }
+        });
+        for function in defined.chain(globals.functions.values()).chain(globals.derivatives.values()) {
             Names::of_function(function).read.iter().for_each(|ident| _ = last_mention.remove(&ident.name));
         }
         let mut ending = vec![vec![]; items.len()];

@@ -77,9 +77,7 @@ impl Session {
         match item {
             Item::Function(function) => self.define(function),
             Item::Rule(rule) => self.rules.define(std::slice::from_ref(rule), &self.globals, &self.host),
-            Item::Deriv(function) => {
-                Err(Error::at(function.span, "this version of Whisk has no derivatives"))
-            }
+            Item::Deriv(deriv) => self.globals.declare_derivative(deriv),
             Item::Import { path, span } => self.import(&folder.join(path), *span, mode),
             Item::Param { name, value } => {
                 let default = self.evaluate(value, mode, &[])?;
@@ -97,6 +95,7 @@ impl Session {
         self.globals.variables.remove(&name_of(function));
         let old = self.globals.functions.insert(name_of(function), function.clone());
         if !old.is_some_and(|old| Arc::ptr_eq(&old, function)) {
+            self.globals.derivatives.remove(&name_of(function));
             self.warnings.extend(self.rules.recheck(name_of(function), &self.globals, &self.host));
         }
         Ok(())

@@ -205,7 +205,8 @@ impl Walk<'_, '_> {
 
     fn may_write(&self, id: Id) -> bool {
         let (op, ty) = (self.node(id).op, self.rewriter.terms.info(id).ty);
-        matches!(op, Op::Set | Op::Loop(..) | Op::Call(_) | Op::Routine(Routine::Append))
+        op.writes_first()
+            || matches!(op, Op::Loop(..) | Op::Call(_))
             || (op == Op::If && (ty.is_array() || ty == Type::Bundle))
     }
 

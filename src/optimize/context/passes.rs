@@ -80,7 +80,9 @@ impl Walk<'_, '_> {
     fn is_barrier(&self, op: Op, step: Id) -> bool {
         match self.node(step).op {
             Op::Check(..) => false,
-            Op::Set | Op::Loop(..) | Op::If | Op::Call(_) | Op::Routine(Routine::Append) => true,
+            Op::Set | Op::Loop(..) | Op::If | Op::Call(_) | Op::Routine(Routine::Append | Routine::Tape) => {
+                true
+            }
             _ => op == Op::Then,
         }
     }

@@ -247,7 +247,7 @@ impl Survey<'_> {
         let Node { op, args } = &graph[id];
         state.time += 1;
         let handed_on = match op {
-            Op::Set | Op::Routine(Routine::Append) => &args[..1],
+            _ if op.writes_first() => &args[..1],
             Op::Bundle | Op::Call(_) => &args[..],
             Op::If => &args[1..],
             _ => &[],

@@ -116,7 +116,7 @@ impl Splitter<'_> {
     fn update(&mut self, primitive: Primitive, math: Math, [a, b]: [Id; 2]) -> Option<Id> {
         let is_exact = self.ty.kind != Kind::Float || matches!(primitive, Primitive::Min | Primitive::Max);
         let subtracts = (self.primitive, primitive) == (Primitive::Add, Primitive::Sub);
-        ((is_exact || math == Math::Fast) && (primitive == self.primitive || subtracts)).then_some(())?;
+        ((is_exact || math != Math::Strict) && (primitive == self.primitive || subtracts)).then_some(())?;
         let (total, other) =
             if self.is_free(b) { (a, b) } else { (!subtracts && self.is_free(a)).then_some((b, a))? };
         self.math = Some(math);

@@ -309,6 +309,6 @@ fn without_variables(globals: &Globals) -> Globals {
     };
     Globals {
         variables: globals.variables.keys().map(|&name| (name, Err(refusal(name)))).collect(),
-        functions: globals.functions.clone(),
+        ..globals.clone()
     }
 }

@@ -1,0 +1,109 @@
+//! Tapes: the arrays in which a loop keeps, round by round, what its reverse reads.
+
+use super::Sweep;
+use super::residuals::Residuals;
+use crate::autodiff::code::{Code, Statement, Var, Vars};
+use crate::diagnostic::{Error, Result};
+use crate::ir::Primitive;
+use crate::runtime::{Routine, Ty};
+
+/// The statements that run a loop or map and fill its tapes, and how many rounds that takes.
+pub fn record(
+    sweep: &mut Sweep,
+    binder: Statement,
+    residuals: &mut Residuals,
+) -> Result<(Vec<Statement>, Var)> {
+    let (kept, code) = (keepable(sweep.code, residuals)?, &mut *sweep.code);
+    if kept.is_empty() && (binder.sink().is_some() || code.runs_whole(&binder)) {
+        let count = binder.operands[0];
+        return Ok((vec![binder], count));
+    }
+    code.open();
+    let repeat = code.as_loop(binder);
+    let mut recorder =
+        Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
+    kept.into_iter()
+        .for_each(|var| if recorder.code.is_array(var) { recorder.array(var) } else { recorder.scalar(var) });
+    let count = recorder.rounds();
+    let Recorder { code, repeat, tapes, .. } = recorder;
+    let statements = [code.take(), code.measuring(repeat, &tapes)].concat();
+    sweep.tapes.extend(tapes);
+    Ok((statements, count))
+}
+
+/// The variables to keep in memory, which holds no strings.
+pub fn keepable(code: &Code, residuals: &Residuals) -> Result<Vars> {
+    let kept = residuals.kept();
+    if kept.iter().any(|&var| code.ty(var) == Ty::TEXT) {
+        return Err(Error::new(
+            "a derivative cannot keep a string that changes from one round or call to the next",
+        ));
+    }
+    Ok(kept)
+}
+
+struct Recorder<'a> {
+    code: &'a mut Code,
+    repeat: Statement,
+    is_whole: bool,
+    residuals: &'a mut Residuals,
+    tapes: Vars,
+}
+
+impl Recorder<'_> {
+    fn index(&self) -> Var {
+        self.repeat.blocks[0].parameters[0]
+    }
+
+    /// Gives the loop a slot whose next value is written at the end of the round.
+    fn carry(&mut self, start: Var, next: impl FnOnce(&mut Code, Var) -> Var) -> Var {
+        let mut phi = start;
+        let next = self.code.append_to(&mut self.repeat.blocks[0].statements, |code| {
+            phi = code.measured(code.ty(start));
+            next(code, phi)
+        });
+        self.code.add_slot(&mut self.repeat, start, phi, next)
+    }
+
+    fn rounds(&mut self) -> Var {
+        let (zero, one, index) = (self.code.int(0), self.code.int(1), self.index());
+        if self.is_whole {
+            self.repeat.operands[0]
+        } else {
+            self.carry(zero, |code, _| code.apply(Primitive::Add, &[index, one]))
+        }
+    }
+
+    fn scalar(&mut self, var: Var) {
+        let (ty, index, count) = (self.code.ty(var), self.index(), self.repeat.operands[0]);
+        let tape = if self.is_whole {
+            let start = self.code.zeros(ty.kind, &[count]);
+            self.carry(start, |code, tape| code.set(tape, &[index], var))
+        } else {
+            let start = self.code.blank(ty.with_rank(1));
+            self.carry(start, |code, tape| code.push(tape, var))
+        };
+        self.tapes.push(tape);
+        self.residuals.restore(self.code, var, |code| code.get(tape, &[index]));
+    }
+
+    /// The arrays of all rounds lie end to end. Where each starts is kept too, unless they have one shape.
+    fn array(&mut self, var: Var) {
+        let (shape, index, count) = (self.code.shape(var), self.index(), self.repeat.operands[0]);
+        let (start, is_whole) = (self.code.blank(self.code.ty(var).with_rank(1)), self.is_whole);
+        let mut offset = start;
+        let tape = self.carry(start, |code, tape| {
+            offset = code.shape(tape)[0];
+            let rounds_left =
+                if is_whole { code.apply(Primitive::Sub, &[count, index]) } else { code.int(1) };
+            code.routine(Routine::Tape, &[tape, var, rounds_left])
+        });
+        self.tapes.push(tape);
+        if shape.iter().any(|&extent| self.residuals.is_local(extent)) {
+            self.scalar(offset);
+        } else {
+            self.residuals.restore(self.code, offset, |code| code.product(&[&[index], &shape[..]].concat()));
+        }
+        self.residuals.restore(self.code, var, |code| code.unflatten(tape, offset, &shape));
+    }
+}
