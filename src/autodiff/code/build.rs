@@ -165,20 +165,20 @@ impl Code {
     }
 
     /// The sum of two contributions to a derivative, element by element.
-    pub fn sum(&mut self, a: Var, b: Var) -> Var {
-        self.combine(ACCUMULATE, a, b)
+    pub fn sum(&mut self, shape: &[Var], a: Var, b: Var) -> Var {
+        self.combine(ACCUMULATE, shape, [a, b])
     }
 
-    pub fn combine(&mut self, op: Op, a: Var, b: Var) -> Var {
-        self.tabulate(&self.shape(a), &mut |code, at| {
-            let elements = [a, b].map(|operand| code.get(operand, at));
+    pub fn combine(&mut self, op: Op, shape: &[Var], operands: [Var; 2]) -> Var {
+        self.tabulate(shape, &mut |code, at| {
+            let elements = operands.map(|operand| code.get(operand, at));
             code.op(op, &elements)
         })
     }
 
     /// Adds contributions of some shape to the element, or the row, of `array` at `indices`.
     pub fn increment(&mut self, array: Var, indices: &[Var], shape: &[Var], term: Element) -> Var {
-        self.update(array, shape, &mut vec![], &mut |code, array, at| {
+        self.update(array, shape, Order::Independent, &mut vec![], &mut |code, array, at| {
             let term = term(code, at);
             code.act(Action::Increment(ACCUMULATE), &[&[array], indices, at, &[term]].concat())
         })
@@ -186,25 +186,26 @@ impl Code {
 
     /// Replaces the element, or the row, of `array` at `index`.
     pub fn store(&mut self, array: Var, index: Var, row: Var) -> Var {
-        self.update(array, &self.shape(array)[1..], &mut vec![], &mut |code, array, at| {
+        self.update(array, &self.shape(array)[1..], Order::Independent, &mut vec![], &mut |code, array, at| {
             let element = code.get(row, at);
             code.set(array, &[&[index], at].concat(), element)
         })
     }
 
-    pub(super) fn update(
+    /// A nest of loops that carry an array, which `change` changes at each index of `shape`.
+pub fn update(
         &mut self,
         array: Var,
-        shape: &[Var],
-        at: &mut Vars,
-        change: &mut dyn FnMut(&mut Code, Var, &[Var]) -> Var,
+        shape: &[Var], order: Order, at: &mut Vars, change: &mut dyn FnMut(&mut Code, Var, &[Var]) -> Var,
     ) -> Var {
         let Some(&count) = shape.get(at.len()) else { return change(self, array, at) };
         self.open();
         let (index, phi) = (self.fresh(Ty::INT), self.like(array));
         at.push(index);
-        let next = self.update(phi, shape, at, change);
-        self.counted(count, vec![array], vec![index, phi], vec![next])[0]
+        let next = self.update(phi, shape, order, at, change);
+        let goes_on = self.constant(Scalar::Bool(true));
+let round = self.close(vec![index, phi], vec![next, goes_on]);
+self.repeat(order, count, vec![array], round)[0]
     }
 
     /// A variable of the same type and shape.
@@ -214,17 +215,9 @@ impl Code {
         var
     }
 
-    /// Closes the innermost block as the round of a loop that runs to its count.
-    pub fn counted(&mut self, count: Var, starts: Vars, parameters: Vars, mut nexts: Vars) -> Vars {
-        nexts.push(self.constant(Scalar::Bool(true)));
-        let round = self.close(parameters, nexts);
-        self.repeat(count, starts, round)
-    }
-
-    pub fn repeat(&mut self, count: Var, starts: Vars, round: Block) -> Vars {
+    pub fn repeat(&mut self, order: Order, count: Var, starts: Vars, round: Block) -> Vars {
         self.with_blocks(
-            Action::Op(Op::Loop(0, Order::Sequential)),
-            [vec![count], starts].concat(),
+            Action::Op(Op::Loop(0, order)), [vec![count], starts].concat(),
             vec![round],
         )
     }

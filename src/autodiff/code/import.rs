@@ -155,7 +155,7 @@ impl<'s, 'a> Importer<'s, 'a> {
             return Ok(slots);
         }
         let slots = deeper(|| self.node(id, anchor))?;
-        let depths = slots.iter().flatten().map(|&var| self.shared.code.variable(var).depth);
+        let depths = slots.iter().flatten().map(|&var| self.shared.code.depth(var));
         let is_placeless = self.graph[id].op.is_light() && self.graph.info(id).ty.value().is_some();
         let depth =
             depths.max().filter(|_| is_placeless).map_or(self.shared.scopes.len(), |depth| depth.max(1));
@@ -213,7 +213,8 @@ impl<'s, 'a> Importer<'s, 'a> {
                 let array = self.value(args[0])?;
                 self.code().shape(array)[usize::from(axis)]
             }
-            Op::Get => self.get(id, anchor)?,
+            Op::Apply(Primitive::Max, _) if self.is_length_of_range_to_extent(args) => self.value(args[0])?,
+Op::Get => self.get(id, anchor)?,
             Op::Mark(mark) => self.mark(id, mark)?,
             Op::If => return self.branch(id, anchor),
             Op::Map(level, _) => self.map(id, level, anchor)?,
@@ -222,6 +223,13 @@ impl<'s, 'a> Importer<'s, 'a> {
             _ => return self.plain(id, anchor),
         };
         Ok(vec![Some(value)])
+    }
+
+    /// Whether a maximum is the length of `0..len(a)`, which is that extent itself.
+    fn is_length_of_range_to_extent(&self, operands: &[Id]) -> bool {
+        let is_extent = matches!(self.graph[operands[0]].op, Op::Extent(_) | Op::Apply(Primitive::Max, _));
+        let is_never_negative = |id: Id| self.graph[id].args.get(1).is_none_or(|&least| self.graph.as_int(least) == Some(0));
+        is_extent && is_never_negative(operands[0]) && self.graph.as_int(operands[1]) == Some(0)
     }
 
     fn outside(&mut self, id: Id, anchor: Anchor) -> Result<Slots> {
@@ -248,7 +256,7 @@ impl<'s, 'a> Importer<'s, 'a> {
 
     /// The outermost block in which some variables are all defined.
     fn floor(&self, vars: &[Var]) -> usize {
-        vars.iter().map(|&var| self.shared.code.variable(var).depth).fold(1, usize::max)
+        vars.iter().map(|&var| self.shared.code.depth(var)).fold(1, usize::max)
     }
 
     fn statement(&self, id: Id, action: Action, operands: Vars, anchor: Anchor) -> Statement {

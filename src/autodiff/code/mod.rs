@@ -113,6 +113,11 @@ impl Code {
         self.ty(var).is_array()
     }
 
+    /// How many blocks were around an imported variable.
+    pub fn depth(&self, var: Var) -> usize {
+        self.variable(var).depth
+    }
+
     pub fn floats(&self, vars: &[Var]) -> Vars {
         vars.iter().copied().filter(|&var| self.is_float(var)).collect()
     }
@@ -133,6 +138,11 @@ impl Code {
     /// Makes new statements point to where this one does, and unchecked if it is.
     pub fn note_like(&mut self, statement: &Statement) {
         self.note = Note { name: None, index: None, ..statement.note };
+    }
+
+    /// Sets whether new accesses may lie out of bounds, and returns what that was.
+    pub fn speculate(&mut self, is_speculative: bool) -> bool {
+        std::mem::replace(&mut self.note.is_speculative, is_speculative)
     }
 
     pub fn shape(&self, var: Var) -> Vars {

@@ -5,8 +5,8 @@
 
 use super::{Action, Block, Code, Statement, Var, remove_checks};
 use crate::autodiff::Mode;
-use crate::ir::{Math, Op, Primitive, Sink};
-use crate::runtime::{Routine, Ty};
+use crate::ir::{Math, Op, Order, Primitive, Sink};
+use crate::runtime::{Kind, Routine, Ty};
 
 impl Code {
     /// Writes a map, as a loop where the order of its rounds has come to matter.
@@ -74,7 +74,7 @@ impl Code {
     fn refinement(&mut self, a: Var, b: Var, x: Var) -> Var {
         let [fixed_a, fixed_x] = [a, x].map(|var| self.act(Action::Hold, &[var]));
         let product = self.routine(Routine::Product, &[a, fixed_x]);
-        let residual = self.combine(Op::Apply(Primitive::Sub, Math::Derived), b, product);
+        let residual = self.combine(Op::Apply(Primitive::Sub, Math::Derived), &self.shape(b), [b, product]);
         self.routine(Routine::Solve, &[fixed_a, residual])
     }
 
@@ -102,8 +102,8 @@ impl Code {
         term: &mut dyn FnMut(&mut Code, &[Var], &[Var]) -> Var,
     ) -> Var {
         let (one, zero) = (self.int(1), self.int(0));
-        let totals = self.zeros(crate::runtime::Kind::Float, &[&[one], shape].concat());
-        let totals = self.update(totals, &[shape, summed].concat(), &mut vec![], &mut |code, totals, at| {
+        let totals = self.zeros(Kind::Float, &[&[one], shape].concat());
+        let totals = self.update(totals, &[shape, summed].concat(), Order::Sequential, &mut vec![], &mut |code, totals, at| {
             let (kept, rest) = at.split_at(shape.len());
             let element = term(code, kept, rest);
             code.increment(totals, &[&[zero], kept].concat(), &[], &mut |_, _| element)

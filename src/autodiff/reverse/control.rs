@@ -97,7 +97,7 @@ impl Sweep<'_, '_> {
         reverse.parameters = [vec![step], adjoints].concat();
         reverse.yields.push(self.code.constant(Scalar::Bool(true)));
 
-        let totals = self.code.repeat(count, starts, residuals.ahead_of(reverse));
+        let totals = self.code.repeat(Order::Sequential, count, starts, residuals.ahead_of(reverse));
         read.into_iter().zip(&totals[slots.len()..]).for_each(|(var, &total)| self.assign(var, total));
         slots.into_iter().zip(totals).for_each(|(slot, total)| self.accumulate(firsts[1 + slot], total));
         Ok(forward)

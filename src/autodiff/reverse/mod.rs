@@ -14,6 +14,8 @@
 
 mod calls;
 mod control;
+mod extents;
+mod nests;
 mod residuals;
 mod tapes;
 
@@ -52,7 +54,12 @@ struct Sweep<'a, 'c> {
     volatile: VarSet,
     /// The sum of the contributions so far. A value that has none here has had none.
     adjoints: FxHashMap<Var, Var>,
-    /// The arrays that hold what a loop has kept.
+    /// The adjoints that were made whole, and are not being added to in place.
+whole: VarSet,
+tests: extents::Tests,
+/// In the block being reversed.
+equals: extents::Equals,
+/// The arrays that hold what a loop has kept.
     tapes: VarSet,
     /// As the forward pass leaves them.
     heaps: Heaps,
@@ -67,11 +74,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
         shared: &[Var],
     ) -> Self {
         let (volatile, heaps) = (flows::volatile(code, block, shared), heaps::fresh(code));
-        Sweep {
-            code,
-            callees,
-            activity,
-            volatile,
+        Sweep { tests: extents::tests(code, block), equals: Default::default(), whole: VarSet::default(), code, callees, activity, volatile,
             adjoints: FxHashMap::default(),
             tapes: VarSet::default(),
             heaps,
@@ -87,13 +90,16 @@ impl<'a, 'c> Sweep<'a, 'c> {
 
     /// [`Sweep::block`], where the reverse block is open and has been seeded.
     fn finish_block(&mut self, block: Block, wanted: &[Var]) -> Result<(Block, Block)> {
-        let mut pieces = vec![];
+        let (mut pieces, equals) = (vec![], self.equals.within(self.code, &block, &self.tests));
+let outer = std::mem::replace(&mut self.equals, equals);
         for statement in block.statements.into_iter().rev() {
             pieces.push(deeper(|| self.statement(statement))?);
         }
         let adjoints = wanted.iter().map(|&var| self.take(var)).collect();
         let statements = pieces.into_iter().rev().flatten().collect();
-        Ok((Block { statements, ..block }, self.code.close(vec![], adjoints)))
+        let mut reverse = self.code.close(vec![], adjoints);
+        std::mem::replace(&mut self.equals, outer).apply(&mut reverse.statements);
+        Ok((Block { statements, ..block }, reverse))
     }
 
     /// Puts the reverse pass straight after the forward one, and returns what it yields.
@@ -128,14 +134,19 @@ impl<'a, 'c> Sweep<'a, 'c> {
             return;
         }
         let term = term(self.code);
-        match self.adjoints.get(&var).copied() {
-            None => self.assign(var, term),
-            Some(_) if self.code.is_array(var) => self.scatter(var, &[], &mut |code, at| code.get(term, at)),
-            Some(old) => {
-                let sum = self.code.sum(old, term);
-                self.assign(var, sum);
-            }
-        }
+        let total = match self.adjoints.get(&var).copied() {
+            None => term,
+            Some(old) if !self.code.is_array(var) || self.whole.contains(&old) => self.code.sum(&self.code.shape(var), old, term),
+            Some(_) => return self.scatter(var, &[], &mut |code, at| code.get(term, at)),
+        };
+        self.assign(var, total);
+    }
+
+    /// [`Sweep::accumulate`] for a new array, to which more is best added by making another.
+    fn accumulate_whole(&mut self, var: Var, term: Var) {
+        let is_whole = self.adjoints.get(&var).is_none_or(|old| self.whole.contains(old));
+        self.accumulate(var, term);
+        self.whole.extend(self.adjoints.get(&var).filter(|_| is_whole));
     }
 
     /// Adds to the part of an array's adjoint that lies at `indices`.
@@ -155,7 +166,8 @@ impl<'a, 'c> Sweep<'a, 'c> {
         self.code.note_like(&statement);
         match statement.op() {
             Some(Op::If) => return self.branch(statement),
-            Some(Op::Map(..) | Op::Loop(..)) => return self.rounds(statement),
+            Some(Op::Map(..)) if self.transposes(&statement)? => return Ok(vec![statement]),
+Some(Op::Map(..) | Op::Loop(..)) => return self.rounds(statement),
             Some(Op::Call(callee)) => return self.call(callee, statement),
             _ => {}
         }
@@ -235,9 +247,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
             let in_order = |own: Var, other: Var| if is_left { [own, other] } else { [other, own] };
             if self.code.ty(other).rank == 2 {
                 self.contribute(operand, |code| {
-                    let transposed = code.transpose(other);
-                    code.routine(Routine::Product, &in_order(adjoint, transposed))
-                });
+                    let transposed = code.transpose(other); code.routine(Routine::Product, &in_order(adjoint, transposed)) });
             } else if self.activity.is_active(operand) {
                 let [column, row] = in_order(adjoint, other);
                 self.scatter(operand, &[], &mut |code, at| {

@@ -4,12 +4,15 @@
 //! had, by keeping it, unless it is an array that is updated in place. Of those, the elements that were read
 //! are kept, or what was made from them.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use super::Sweep;
+use super::extents::Equals;
 use crate::autodiff::code::{Action, Block, Code, Statement, Var, VarSet, Vars, remove_checks};
 use crate::autodiff::heaps;
-use crate::ir::{Op, Primitive, Sink};
+use crate::ir::{Op, Order, Sink};
 use crate::runtime::Routine;
 
 /// Keeping a scalar is cheaper than an operation of this cost.
@@ -31,7 +34,8 @@ pub struct Residuals {
     kept: Vars,
     /// The variables that the forward block defines.
     local: VarSet,
-    /// The statements that define a variable, to be written ahead of its first use.
+equals: Equals,
+/// The statements that define a variable, to be written ahead of its first use.
     restorers: FxHashMap<Var, Vec<Statement>>,
 }
 
@@ -41,7 +45,7 @@ impl Residuals {
         let results = forward.statements.iter().flat_map(|statement| &statement.results);
         let order: Vars = forward.parameters.iter().chain(results).copied().collect();
         let local: VarSet = order.iter().copied().collect();
-        let equals = equal_extents(forward, &order, &local);
+        let equals = sweep.equals.within(sweep.code, forward, &sweep.tests);
         let Sweep { volatile, tapes, .. } = sweep;
         let mut planner = Planner {
             volatile,
@@ -64,17 +68,13 @@ impl Residuals {
             }
             planner.wanted.extend(extents);
         };
-        let mut repeated =
-            repeated.into_iter().map(|position| forward.statements[position].clone()).collect();
+        let mut repeated: Vec<Statement> = repeated.into_iter().map(|position| forward.statements[position].clone()).collect();
         remove_checks(&mut repeated);
-        let copy = |(var, equal)| (var, vec![Statement::new(Action::Copy, vec![equal], vec![var])]);
-        let restorers = equals.into_iter().map(copy).collect();
+        equals.apply(&mut repeated);
         Residuals {
             repeated,
             kept: order.into_iter().filter(|var| kept.contains(var)).collect(),
-            local,
-            restorers,
-        }
+            local, equals, restorers: FxHashMap::default() }
     }
 
     pub fn kept(&self) -> Vars {
@@ -82,14 +82,15 @@ impl Residuals {
     }
 
     pub fn is_local(&self, var: Var) -> bool {
-        self.local.contains(&var)
-    }
+        self.local.contains(&self.equals.earliest(var)) }
 
     pub fn restore(&mut self, code: &mut Code, var: Var, value: impl FnOnce(&mut Code) -> Var) {
         code.open();
         let value = value(code);
         code.define(var, value);
-        self.restorers.insert(var, code.take());
+        let mut statements = code.take();
+self.equals.apply(&mut statements);
+self.restorers.insert(var, statements);
     }
 
     /// The reverse block, after the statements that define what it reads.
@@ -115,38 +116,6 @@ impl Residuals {
     }
 }
 
-/// For each extent of the block that a check has found equal to an earlier one, the earliest. The reverse block
-/// has no checks, so using one variable is the only way to let the optimizer know.
-fn equal_extents(block: &Block, order: &[Var], local: &VarSet) -> FxHashMap<Var, Var> {
-    let (mut tests, mut equals) = (FxHashMap::default(), FxHashMap::<Var, Var>::default());
-    let positions: FxHashMap<Var, usize> = order.iter().copied().zip(1..).collect();
-    let earliest = |equals: &FxHashMap<Var, Var>, var: Var| {
-        std::iter::successors(Some(var), |var| equals.get(var).copied()).last()
-    };
-    let measured: VarSet = block
-        .statements
-        .iter()
-        .filter(|s| matches!(s.op(), Some(Op::Extent(_))))
-        .map(|s| s.results[0])
-        .collect();
-    for Statement { action, operands, results, .. } in &block.statements {
-        match action {
-            Action::Op(Op::Apply(Primitive::Eq, _)) => {
-                _ = tests.insert(results[0], [operands[0], operands[1]])
-            }
-            Action::Op(Op::Check(..)) if tests.contains_key(&operands[0]) => {
-                let mut pair = tests[&operands[0]].map(|var| earliest(&equals, var).unwrap_or(var));
-                pair.sort_by_key(|var| positions.get(var));
-                if pair[0] != pair[1] && local.contains(&pair[1]) && measured.contains(&pair[1]) {
-                    equals.insert(pair[1], pair[0]);
-                }
-            }
-            _ => {}
-        }
-    }
-    equals
-}
-
 struct Planner<'a> {
     volatile: &'a VarSet,
     tapes: &'a VarSet,
@@ -154,7 +123,7 @@ struct Planner<'a> {
     thrift: Thrift,
     given: &'a [Var],
     local: &'a VarSet,
-    equals: &'a FxHashMap<Var, Var>,
+    equals: &'a Equals,
     wanted: Vars,
 }
 
@@ -163,18 +132,15 @@ impl Planner<'_> {
     fn plan(&self) -> (Vec<usize>, VarSet) {
         let sources = self.repeatable();
         let (mut pending, mut seen, mut repeated, mut kept) =
-            (self.wanted.clone(), VarSet::default(), std::collections::BTreeSet::new(), VarSet::default());
-        while let Some(var) = pending.pop() {
+            (self.wanted.clone(), VarSet::default(), BTreeSet::new(), VarSet::default());
+        while let Some(var) = pending.pop().map(|var| self.equals.earliest(var)) {
             if !self.local.contains(&var) || self.given.contains(&var) || !seen.insert(var) {
                 continue;
             }
-            match (self.equals.get(&var), sources.get(&var)) {
-                (Some(&equal), _) => pending.push(equal),
-                (_, Some(&position)) if repeated.insert(position) => {
-                    pending.extend(self.forward.statements[position].inputs())
-                }
-                (_, Some(_)) => {}
-                _ => _ = kept.insert(var),
+            match sources.get(&var) {
+                Some(&position) if repeated.insert(position) => pending.extend(self.forward.statements[position].inputs()),
+                Some(_) => {}
+                None => _ = kept.insert(var),
             }
         }
         (repeated.into_iter().collect(), kept)
@@ -215,7 +181,8 @@ impl Planner<'_> {
                 routine,
                 Routine::Product | Routine::Solve | Routine::Cholesky | Routine::Sort | Routine::ArgSort
             ),
-            Some(Op::Loop(..) | Op::Call(_)) => false,
+            Some(Op::Loop(_, order)) => order == Order::Independent,
+Some(Op::Call(_)) => false,
             _ => statement.sink().is_none_or(|sink| sink == Sink::Collect),
         };
         let leaves_tape =
