@@ -188,6 +188,13 @@ pub enum Math {
     Fast,
 }
 
+impl Math {
+    /// Whether a rewrite of an operation under this math may take in an operand under that one.
+    pub fn covers(self, operand: Math) -> bool {
+        self == operand || (self, operand) == (Math::Derived, Math::Strict)
+    }
+}
+
 /// How far the rounds of a loop depend on each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Order {

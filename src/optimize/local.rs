@@ -7,7 +7,7 @@ use super::rules::Native;
 use super::terms::Terms;
 use super::trace::Trail;
 use crate::interpret::Interpreter;
-use crate::ir::{Id, Node, Op, Primitive, Type, Weight};
+use crate::ir::{Id, Math, Node, Op, Primitive, Type, Weight};
 use crate::runtime::{Scalar, Ty, Value};
 
 /// A call that takes more steps is left to run time.
@@ -36,6 +36,7 @@ impl Rewriter<'_> {
                         terms.folded(node).map(|scalar| terms.constant(scalar))
                     });
                     self.commute(class, node);
+if node.op == Op::Apply(Primitive::Add, Math::Derived) { self.try_rule(Native::ZeroThenIncrement, class, Some(node), |terms| beside_zero(terms, node)); }
                 }
                 Op::If => self.try_rule(Native::CommonOperation, class, Some(node), |terms| {
                     common_operation(terms, node)
@@ -181,6 +182,11 @@ fn common_operation(terms: &mut Terms, branch: &Node) -> Option<Id> {
     })?;
     shared.args[position] = terms.add(Op::If, [test, shared.args[position], other]);
     Some(terms.egraph.add(shared))
+}
+
+fn beside_zero(terms: &Terms, sum: &Node) -> Option<Id> {
+    let zero = sum.args.iter().position(|&term| terms.constant_of(term) == Some(Scalar::Float(0.0)))?;
+    Some(sum.args[1 - zero])
 }
 
 fn read_literal(terms: &Terms, get: &Node) -> Option<Id> {

@@ -213,7 +213,7 @@ impl<'s, 'a> Importer<'s, 'a> {
                 let array = self.value(args[0])?;
                 self.code().shape(array)[usize::from(axis)]
             }
-            Op::Apply(Primitive::Max, _) if self.is_length_of_range_to_extent(args) => self.value(args[0])?,
+            
 Op::Get => self.get(id, anchor)?,
             Op::Mark(mark) => self.mark(id, mark)?,
             Op::If => return self.branch(id, anchor),
@@ -223,13 +223,6 @@ Op::Get => self.get(id, anchor)?,
             _ => return self.plain(id, anchor),
         };
         Ok(vec![Some(value)])
-    }
-
-    /// Whether a maximum is the length of `0..len(a)`, which is that extent itself.
-    fn is_length_of_range_to_extent(&self, operands: &[Id]) -> bool {
-        let is_extent = matches!(self.graph[operands[0]].op, Op::Extent(_) | Op::Apply(Primitive::Max, _));
-        let is_never_negative = |id: Id| self.graph[id].args.get(1).is_none_or(|&least| self.graph.as_int(least) == Some(0));
-        is_extent && is_never_negative(operands[0]) && self.graph.as_int(operands[1]) == Some(0)
     }
 
     fn outside(&mut self, id: Id, anchor: Anchor) -> Result<Slots> {

@@ -286,6 +286,21 @@ pub fn nested(statements: &[Statement]) -> impl Iterator<Item = &Statement> {
     })
 }
 
+/// Drops the statements that nothing needs, given the variables that are `live` after them.
+pub fn remove_dead(statements: &mut Vec<Statement>, live: &mut VarSet) {
+    for mut statement in std::mem::take(statements).into_iter().rev() {
+        if statement.results.iter().any(|result| live.contains(result)) {
+            for block in &mut statement.blocks {
+                let mut inside: VarSet = block.yields.iter().copied().collect();
+                deeper(|| remove_dead(&mut block.statements, &mut inside));
+            }
+            live.extend(statement.inputs());
+            statements.push(statement);
+        }
+    }
+    statements.reverse();
+}
+
 /// Prepares statements to be run a second time, when they are known not to fail.
 pub fn remove_checks(statements: &mut Vec<Statement>) {
     statements

@@ -21,7 +21,7 @@ mod tapes;
 
 use rustc_hash::FxHashMap;
 
-use super::code::{Action, Block, Code, Statement, Var, VarSet, Vars};
+use super::code::{Action, Block, Code, Statement, Var, VarSet, Vars, remove_dead};
 use super::flows::{self, Activity};
 use super::heaps::{self, Heaps};
 use super::partials::Partial;
@@ -99,7 +99,8 @@ let outer = std::mem::replace(&mut self.equals, equals);
         let statements = pieces.into_iter().rev().flatten().collect();
         let mut reverse = self.code.close(vec![], adjoints);
         std::mem::replace(&mut self.equals, outer).apply(&mut reverse.statements);
-        Ok((Block { statements, ..block }, reverse))
+        remove_dead(&mut reverse.statements, &mut reverse.yields.iter().copied().collect());
+Ok((Block { statements, ..block }, reverse))
     }
 
     /// Puts the reverse pass straight after the forward one, and returns what it yields.

@@ -18,7 +18,7 @@ use crate::diagnostic::Result;
 use crate::ir::{Op, Order, Primitive, Sink};
 
 /// Each read repeats the nest's work, which is worth it only up to this many statements in all.
-const MOST_REPEATED: usize = 64;
+const MOST_REPEATED: usize = 400;
 
 struct Nest {
     /// The index and the count of each map.
@@ -59,10 +59,10 @@ impl Sweep<'_, '_> {
     fn nest(&self, map: &Statement) -> Option<Nest> {
         let (mut nest, mut map) = (Nest { axes: vec![], collected: vec![], body: Block::default(), stored: None }, map);
         loop {
-            let (round, count) = (&map.blocks[0], map.operands[0]);
+            let (sink, round, count) = (map.sink()?, &map.blocks[0], map.operands[0]);
             let is_rectangular = nest.axes.iter().all(|&(index, _)| self.code.depth(count) < self.code.depth(index));
             nest.axes.push((round.parameters[0], count));
-            nest.collected.extend((map.sink()? == Sink::Collect).then_some(round.parameters[0]));
+            nest.collected.extend((sink == Sink::Collect).then_some(round.parameters[0]));
             let (inner, scalars): (Vec<_>, Vec<_>) = round.statements.iter().partition(|statement| !statement.blocks.is_empty());
             let is_scalar = |statement: &&Statement| {
                 statement.op().is_some_and(|op| op.is_light() || matches!(op, Op::Check(..))) && statement.results.iter().all(|&result| !self.code.is_array(result))

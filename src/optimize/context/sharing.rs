@@ -16,6 +16,9 @@ use crate::stack::deeper;
 /// An element this cheap is computed again by each consumer: a load and an operation or two.
 const CHEAP: f64 = 2.0 * LOAD;
 
+/// Storing an element and loading it again costs about as much as this.
+const STORING: f64 = 12.0;
+
 /// This many reads outside any loop cost less than making the whole array.
 const FEW: usize = 4;
 
@@ -403,7 +406,7 @@ impl Survey<'_> {
             count => {
                 is_light
                     && reads.iter().all(is_once)
-                    && (element.cost <= CHEAP || (count <= FEW && reads.iter().all(|read| read.loops == 0)))
+                    && (element.cost <= CHEAP || (count - 1) as f64 * element.cost <= STORING || (count <= FEW && reads.iter().all(|read| read.loops == 0)))
             }
         }
     }

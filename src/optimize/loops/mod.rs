@@ -6,6 +6,7 @@
 mod arrays;
 mod counters;
 mod dependence;
+mod increments;
 mod phis;
 mod reductions;
 
@@ -28,7 +29,7 @@ pub struct Surroundings<'a> {
 type LoopRule = fn(&mut Repeat, &mut Terms, &Surroundings) -> Option<()>;
 
 /// In the order in which they help each other, with whether each restructures.
-const RULES: [(Native, LoopRule, bool); 10] = [
+const RULES: [(Native, LoopRule, bool); 14] = [
     (Native::EmptyLoop, phis::empty, false),
     (Native::InvariantValue, phis::invariant, false),
     (Native::ConstantValue, phis::constant, false),
@@ -37,6 +38,10 @@ const RULES: [(Native, LoopRule, bool); 10] = [
     (Native::CounterFollowsIndex, counters::follow_index, true),
     (Native::CarryElement, arrays::carry_element, true),
     (Native::Accumulator, reductions::accumulators, true),
+    (Native::ZeroThenIncrement, increments::onto_zeros, true),
+    (Native::SetThenIncrement, increments::onto_map, true),
+    (Native::GatherIncrements, increments::gathered, true),
+    (Native::IncrementThenIncrement, increments::merged, true),
     (Native::FilledArray, arrays::filled, true),
     (Native::IndependentRounds, arrays::independent, true),
 ];

@@ -199,7 +199,7 @@ impl<'a> Search<'a> {
             (Op::Apply(ours, _), Op::Apply(theirs, math)) => {
                 ours == theirs
                     && (self.terms.ty(node.args[node.args.len() - 1]) != Ty::FLOAT
-                        || *self.partial.math.get_or_insert(math) == math)
+                        || self.partial.math.get_or_insert(math).covers(math))
             }
             (Op::Named(name, slot, _), Op::Named(theirs, their_slot, math)) => {
                 operands = &operands[1..];

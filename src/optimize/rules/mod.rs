@@ -41,7 +41,7 @@ const TOPICS: &[(&str, &str)] = topics!(
     "phi",
     "fusion",
     "loops",
-    "linalg"
+    "linalg", "adjoint"
 );
 
 static BUILT_IN: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| {

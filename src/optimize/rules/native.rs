@@ -52,4 +52,8 @@ natives! {
     FuseReshape = "fuse_reshape",
     SplitRange = "split_range",
     Interchange = "interchange",
+    ZeroThenIncrement = "zero_then_increment",
+    SetThenIncrement = "set_then_increment",
+    IncrementThenIncrement = "increment_then_increment",
+    GatherIncrements = "gather_increments",
 }
