@@ -39,17 +39,13 @@ ENDLESS = {
     "recursion": "fib(500)",
     "parallel vector loop": "sum(sin(i) for i in 0..10 ^ 17)",
     "parallel nest": "[sum(exp(1e-9 * i * j) for j in 0..10 ^ 15) for i in 0..64]",
-    "matrix product": "len(big @ big @ big)",
-    "saturation": ":why tangle(1, 2, 3, 4, 5, 6)",
+    "matrix product": "cube = big @ big @ big",
+    "saturation": ":show long(1.0, 2.0)",
 }
 
-TANGLE = [
-    "rule regroup(a: int, b: int, c: int): xor(xor(a, b), c) <=> xor(a, xor(b, c))",
-    "rule spread(a: int, b: int, c: int): a * (b + c) <=> a * b + a * c",
-    "fn tangle(a, b, c, d, e, f) = xor(xor(xor(a, b), xor(c, d)), (a + b + c) * (d + e + f) * (a + f) * (b + e))",
-    ":set node-limit 1000000",
-    ":set iteration-limit 1000",
-]
+# A function so long that saturating it takes seconds.
+LINES = (f"x = (x + {k}.5) * (y - x) / {k + 3}.0 + exp(y) * exp(x); y = y * x + y * {k}.25" for k in range(800))
+LONG = "fast fn long(x, y) {\n" + "\n".join(LINES) + "\nx + y }"
 
 
 class Terminal:
@@ -128,13 +124,13 @@ def growth(terminal: Terminal) -> None:
     print(f"\n{REDEFINITIONS} redefinitions and calls grow memory by {terminal.megabytes() - before:.1f} MB")
 
 
-def interruptions(terminal: Terminal) -> None:
+def interruptions(terminal: Terminal, script: Path) -> None:
+    script.write_text(LONG)
+    terminal.enter(f":load {script}")
     terminal.enter("fn fib(n) = if n < 2 { n } else { fib(n - 1) + fib(n - 2) * (n % 3) }")
     terminal.enter("big = rand(6000, 6000, seed = 1)")
     print(f"\n{'Ctrl-C during':34} {'worst of 5, ms':>14}")
     for name, statement in ENDLESS.items():
-        for line in TANGLE if name == "saturation" else []:
-            terminal.enter(line)
         worst = max(terminal.interrupt(statement, 0.2 + 0.13 * k) for k in range(5))
         print(f"{name:34} {worst:14.1f}")
 
@@ -144,7 +140,7 @@ def main() -> None:
         terminal = Terminal(sys.argv[1] if len(sys.argv) > 1 else "target/release/whisk", home)
         answers(terminal)
         growth(terminal)
-        interruptions(terminal)
+        interruptions(terminal, Path(home) / "long.wk")
         terminal.close()
 
 

@@ -13,7 +13,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cost::cost;
 use super::egraph::EGraph;
+use crate::diagnostic::Result;
 use crate::ir::{Graph, Id, Info, Node, Op, Weight};
+use crate::runtime::Interrupter;
 use crate::stack::deeper;
 
 /// Of equal forms the one that was written wins.
@@ -38,17 +40,21 @@ impl Extracted {
 }
 
 /// `written` is how many nodes there were before saturation. `None` if the root has no finite term.
-pub fn extract(egraph: &EGraph, root: Id, written: usize) -> Option<Extracted> {
+pub fn extract(egraph: &EGraph, root: Id, written: usize, stop: &Interrupter) -> Result<Option<Extracted>> {
     let mut extractor = Extractor::new(egraph, written);
+    stop.poll()?;
     let (order, root) = (extractor.choose_by_flow(), usize::from(egraph.find(root)));
-    extractor.classes[root].choice?;
+    if extractor.classes[root].choice.is_none() {
+        return Ok(None);
+    }
     extractor.count(root, 1);
-    for _ in 0..2 {
-        order.iter().rev().for_each(|&class| extractor.improve(class));
+    for &class in (0..2).flat_map(|_| order.iter().rev()) {
+        stop.poll()?;
+        extractor.improve(class);
     }
     let (mut graph, mut built) = (Graph::default(), vec![None; extractor.classes.len()]);
     let root = extractor.build(root, &mut graph, &mut built);
-    Some(Extracted { graph, root, candidates: extractor.candidates, classes: extractor.classes })
+    Ok(Some(Extracted { graph, root, candidates: extractor.candidates, classes: extractor.classes }))
 }
 
 struct Candidate {

@@ -197,14 +197,16 @@ impl<'a> Optimizer<'a> {
         observer: &mut Observer,
     ) -> Result<bool> {
         let mut rewriter = Rewriter::new(self, best, report, observer);
+        self.host.interrupter.poll()?;
         let unions = context::refine(&mut rewriter, best, phase);
         let written = rewriter.terms.egraph.nodes().len();
         unions.into_iter().for_each(|(old, new)| _ = rewriter.terms.egraph.union(old, new));
         let stop = rewriter.saturate()?;
         rewriter.report.stop = rewriter.report.stop.max(stop);
-        let extracted = (stop != Stop::Contradiction)
-            .then(|| extract::extract(&rewriter.terms.egraph, best.root, written))
-            .flatten();
+        let extracted = match stop {
+            Stop::Contradiction => None,
+            _ => extract::extract(&rewriter.terms.egraph, best.root, written, &self.host.interrupter)?,
+        };
         let Some(extracted) = extracted else {
             rewriter.file(best, phase, stop, Outcome::default(), Choices::default());
             return Ok(false);

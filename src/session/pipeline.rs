@@ -66,7 +66,9 @@ impl Session {
             Some(code) => code.call(arguments),
             None => Interpreter::new(&program.functions, &self.host).call(Program::ENTRY, arguments),
         };
-        results.map_err(|failure| Site::locate(&program.sites, failure))
+        let results = results.map_err(|failure| Site::locate(&program.sites, failure))?;
+        // A routine that cannot be stopped has run to its end, but an interrupted statement must change nothing.
+        self.host.interrupter.poll().map(|()| results)
     }
 
     pub(super) fn settings(&self) -> Settings<'_> {
