@@ -14,9 +14,10 @@ pub struct Input {
 }
 
 impl Input {
-    /// The part after the colon, if it is a command.
+    /// The part after the colon, if it is a command. `?NAME` needs none.
     pub fn command(&self) -> Option<&str> {
-        self.text.trim_start_matches('\u{feff}').trim().strip_prefix(':')
+        let text = self.text.trim_start_matches('\u{feff}').trim();
+        text.strip_prefix(':').or(text.starts_with('?').then_some(text))
     }
 }
 

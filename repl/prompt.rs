@@ -124,7 +124,7 @@ impl Repl<'_> {
         self.inputs += 1;
         let name = format!("<input {}>", self.inputs);
         let outcome = self.workspace.session.run_text(&name, &input.text, Mode::Interactive);
-        outcome.map(|()| String::new()).map_err(|error| commands::with_hint_of_command(error, &input.text))
+        outcome.map(|()| String::new()).map_err(|error| commands::with_help_for_prompt(error, &input.text))
     }
 }
 

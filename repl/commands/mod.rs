@@ -93,7 +93,8 @@ pub const COMMANDS: &[Command] = {
 
 /// Performs a line that started with `:`, and returns the answer to print.
 pub fn perform(workspace: &mut Workspace, line: &str) -> Result<String> {
-    let (name, argument) = first_word_and_rest(line);
+    let (name, argument) =
+        line.strip_prefix('?').map_or(first_word_and_rest(line), |topic| ("help", topic.trim()));
     let command = Command::named(name).ok_or_else(|| unknown_command(name))?;
     let is_optional = command.form.starts_with('[') && command.form.ends_with(']');
     if argument.is_empty() != command.form.is_empty() && !is_optional {
@@ -116,9 +117,14 @@ pub fn is_expression(text: &str) -> bool {
     whisk::syntax::parse(SourceId::default(), text).is_ok_and(|items| items.len() == 1)
 }
 
-/// Points to a command where a failed input was only its name, as in `quit` or `help(sum)`.
-pub fn with_hint_of_command(error: Error, input: &str) -> Error {
+/// Adds the help that only the prompt needs: for a command without its colon, and an `else` that came too late.
+pub fn with_help_for_prompt(error: Error, input: &str) -> Error {
     let word = input.trim_start().split(|c: char| !c.is_alphanumeric()).next().unwrap_or("");
+    if word == "else" {
+        return error.with_help(
+            "its `if` has already run; write `} else {` on one line, or break the line with Alt-Enter",
+        );
+    }
     let is_about_it = error.message.starts_with(&format!("`{word}` is not defined"));
     match Command::named(word).filter(|_| word.len() > 1 && is_about_it) {
         Some(command) => error.with_help(format!("did you mean the command `{}`?", command.usage())),
@@ -130,7 +136,7 @@ impl Command {
     pub fn named(name: &str) -> Option<&'static Command> {
         let name = match name {
             "q" | "exit" => "quit",
-            "h" | "?" => "help",
+            "h" => "help",
             _ => name,
         };
         COMMANDS.iter().find(|command| command.name == name)

@@ -67,12 +67,8 @@ pub fn draw(call: &str, rounds: &[RoundView], format: Format, interrupter: &Inte
 pub fn summary(rounds: &[RoundView], paint: Paint) -> String {
     let line = |(position, round): (usize, &RoundView)| {
         let (iterations, [before, after]) = (counted(round.iterations, "iteration"), round.costs);
-        let title = round_title(rounds, position);
-        format!(
-            "{title}: {}; {} after {iterations}; cost {before:.0} to {after:.0}\n",
-            size(round.last()),
-            round.stop
-        )
+        let (title, size, stop) = (round_title(rounds, position), size(round.last()), round.stop);
+        format!("{title}: cost {before:.0} to {after:.0}\n  {size}; {stop} after {iterations}\n")
     };
     let position = largest(rounds);
     let classes = &rounds[position].last().classes;

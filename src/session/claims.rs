@@ -41,7 +41,14 @@ impl Session {
         self.enter(|session| {
             let source = session.sources.add("<claim>".into(), claim.into());
             let function = parse_claim(source, claim)?;
-            let typings = claim_typings(&function.parameters, &function.body, &session.globals)?;
+            let typings =
+                claim_typings(&function.parameters, &function.body, &session.globals).map_err(|error| {
+                    match function.parameters.is_empty() {
+                        true => error
+                            .with_help("a claim's variables come first, as in `(x: int, y: float) A == B`"),
+                        false => error,
+                    }
+                })?;
             if typings.len() > MOST_CASES {
                 return Err(Error::at(function.span, "these variables could have too many lists of types")
                     .with_help("give them types, as in `(x: int, y: float)`"));

@@ -175,7 +175,10 @@ impl Session {
             .iter()
             .map(|parameter| parameter.name.name)
             .chain(std::iter::repeat("_".into()));
-        Ok(Subject::Call { callee, arguments: names.zip(values).collect(), span: expr.span })
+        // A name is no new call: the one that it stands for stays the latest.
+        let span =
+            self.calls.latest(&function).filter(|_| given.is_none()).map_or(expr.span, |call| call.span);
+        Ok(Subject::Call { callee, arguments: names.zip(values).collect(), span })
     }
 
     /// The user's function that a value is.

@@ -78,6 +78,9 @@ impl Session {
             Item::Function(function) => self.define(function),
             Item::Rule(rule) => self.rules.define(std::slice::from_ref(rule), &self.globals, &self.host),
             Item::Deriv(deriv) => self.globals.declare_derivative(deriv),
+            Item::Import { path, span } if mode == Mode::Interactive => {
+                self.all_or_nothing(|session| session.import(&folder.join(path), *span, mode))
+            }
             Item::Import { path, span } => self.import(&folder.join(path), *span, mode),
             Item::Param { name, value } => {
                 let default = self.evaluate(value, mode, &[])?;

@@ -83,6 +83,16 @@ impl Session {
         echo::on_one_line(value)
     }
 
+    /// Makes one statement of several: if the work fails, all that it has defined or assigned is as it was.
+    pub(super) fn all_or_nothing(&mut self, work: impl FnOnce(&mut Session) -> Result<()>) -> Result<()> {
+        let (before, noted) =
+            ((self.globals.clone(), self.rules.clone(), self.imported.clone()), self.transcript.len());
+        work(self).inspect_err(|_| {
+            (self.globals, self.rules, self.imported) = before;
+            self.transcript.truncate(noted);
+        })
+    }
+
     /// Works under other options, which leave the threads as they are and no trace in the counts.
     pub(super) fn with_options<T>(&mut self, options: Options, work: impl FnOnce(&mut Session) -> T) -> T {
         let usual = (std::mem::replace(&mut self.options, options), std::mem::take(&mut self.fired));

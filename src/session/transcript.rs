@@ -49,6 +49,14 @@ impl Transcript {
         self.entries.push(Entry { span, description, kind });
     }
 
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.entries.truncate(length);
+    }
+
     pub fn note_answer(&mut self) {
         self.has_answered = true;
     }

@@ -65,7 +65,7 @@ fn a_name_stands_for_its_latest_call() {
         &["fn f(y: float[])"],
     );
     assert_holds(&after_kernel("h = |k| k * 4\nh(1)\n:show h").success(), &["k << 2"]);
-    assert_holds(&after_kernel("f(x)\n:time f").success(), &["timing f(x)"]);
+    assert_holds(&after_kernel("f(x)\n:show f\n:time f").success(), &["timing f(x)"]);
     assert_holds(&after_kernel("fn g(v: float[]) = sum(v)\n:time g").success(), &["zeros and empty arrays"]);
 }
 
@@ -234,5 +234,6 @@ fn help_knows_commands_options_rules_and_variables() {
         &output,
         &[":why CALL", "a number from 1", "# An element is computed where it is read", "of type int"],
     );
+    assert_eq!(repl("?sum").success(), repl(":help sum").success());
     repl(":help cholsky").failure(1, &["did you mean `cholesky`?"]);
 }

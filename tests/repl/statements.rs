@@ -115,6 +115,15 @@ fn a_new_definition_reaches_every_caller() {
 }
 
 #[test]
+fn a_failed_import_changes_nothing() {
+    let folder = Folder::new();
+    folder.write("broken.wk", "x = 2\nfn f() = 2\nrule r(k: int): k + k => 2 * k\n1 // 0");
+    let input = "x = 1\nfn f() = 1\nimport \"broken.wk\"\n(x, f())\n:help r\n:save saved.wk";
+    assert!(folder.piped(&[], input).failure(1, &["broken.wk:4", "no help for `r`"]).starts_with("(1, 1)\n"));
+    assert_eq!(folder.whisk(&["saved.wk"]).success(), "(1, 1)\n");
+}
+
+#[test]
 fn a_refused_rule_leaves_the_old_one() {
     let output =
         repl("rule r(x: int): x + x => 2 * x\nrule r(x: int): x + x => x\n:help r").failure(1, &["unsound"]);

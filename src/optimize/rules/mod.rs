@@ -173,7 +173,7 @@ impl Rule {
 }
 
 /// The rules of a session. A user's rule replaces a built-in one of its name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RuleSet {
     own: IndexMap<Name, Arc<Rule>, FxBuildHasher>,
     /// For a rule or a topic, whether it is on, in the order in which that was said.
@@ -183,7 +183,7 @@ pub struct RuleSet {
 }
 
 /// The rules that are on, arranged for searching.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Active {
     by_head: FxHashMap<Head, Vec<Arc<Rule>>>,
     natives: Vec<Native>,
