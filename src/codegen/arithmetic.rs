@@ -1,24 +1,13 @@
-//! The primitives as Cranelift instructions, on scalars and on vectors alike.
-//!
-//! A scalar bool is a byte that is 0 or 1. In a vector it is a lane of all zeros or all ones.
+//! The primitives on scalars, as Cranelift instructions. A bool is a byte that is 0 or 1.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{ConstantData, InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
 
 use super::function::{TRUSTED, call_native};
 use crate::ir::{Evaluation, Primitive};
 use crate::math::{Machine, Step};
 use crate::runtime::{Kind, Scalar};
-
-/// Cranelift's vectors have 128 bits.
-pub const LANES: usize = 2;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Width {
-    Scalar,
-    Vector,
-}
 
 pub fn machine_type(kind: Kind) -> Type {
     match kind {
@@ -29,86 +18,22 @@ pub fn machine_type(kind: Kind) -> Type {
 }
 
 pub struct Arithmetic<'a, 'f> {
-    builder: &'a mut FunctionBuilder<'f>,
-    width: Width,
-    /// Masks of the lanes whose results are right. Scalar code must redo the others.
-    pub usual: Vec<Value>,
+    pub builder: &'a mut FunctionBuilder<'f>,
 }
 
-impl<'a, 'f> Arithmetic<'a, 'f> {
-    pub fn new(builder: &'a mut FunctionBuilder<'f>, width: Width) -> Arithmetic<'a, 'f> {
-        Arithmetic { builder, width, usual: vec![] }
-    }
-
-    pub fn ty(&self, kind: Kind) -> Type {
-        match (self.width, kind) {
-            (Width::Scalar, _) => machine_type(kind),
-            (Width::Vector, Kind::Float) => types::F64X2,
-            (Width::Vector, _) => types::I64X2,
-        }
-    }
-
+impl Arithmetic<'_, '_> {
     pub fn constant(&mut self, scalar: Scalar) -> Value {
-        match (self.width, scalar) {
-            (Width::Scalar, Scalar::Float(x)) => self.builder.ins().f64const(x),
-            (Width::Scalar, _) => {
-                self.builder.ins().iconst(machine_type(scalar.kind()), scalar.to_bits() as i64)
-            }
-            (Width::Vector, Scalar::Bool(b)) => self.lanes(Kind::Bool, [u64::from(b).wrapping_neg(); LANES]),
-            (Width::Vector, _) => self.lanes(scalar.kind(), [scalar.to_bits(); LANES]),
+        match scalar {
+            Scalar::Float(x) => self.builder.ins().f64const(x),
+            _ => self.builder.ins().iconst(machine_type(scalar.kind()), scalar.to_bits() as i64),
         }
     }
 
-    /// A constant vector with these bits.
-    pub fn lanes(&mut self, kind: Kind, bits: [u64; LANES]) -> Value {
-        let data = ConstantData::from(bits.map(u64::to_le_bytes).as_flattened());
-        let (ty, constant) = (self.ty(kind), self.builder.func.dfg.constants.insert(data));
-        self.builder.ins().vconst(ty, constant)
+    fn select(&mut self, test: Value, then: Value, otherwise: Value) -> Value {
+        self.builder.ins().select(test, then, otherwise)
     }
 
-    /// A vector of the scalars that `lane` gives.
-    pub fn gather(&mut self, kind: Kind, scalars: [Value; LANES]) -> Value {
-        let first = self.splat(kind, scalars[0]);
-        (1..LANES).fold(first, |vector, lane| {
-            let scalar = self.widened(kind, scalars[lane]);
-            self.builder.ins().insertlane(vector, scalar, lane as u8)
-        })
-    }
-
-    pub fn splat(&mut self, kind: Kind, scalar: Value) -> Value {
-        let (ty, scalar) = (self.ty(kind), self.widened(kind, scalar));
-        self.builder.ins().splat(ty, scalar)
-    }
-
-    fn widened(&mut self, kind: Kind, scalar: Value) -> Value {
-        if kind == Kind::Bool { self.builder.ins().bmask(types::I64, scalar) } else { scalar }
-    }
-
-    /// One lane of a vector, as a scalar.
-    pub fn lane(&mut self, kind: Kind, vector: Value, lane: usize) -> Value {
-        let scalar = self.builder.ins().extractlane(vector, lane as u8);
-        if kind == Kind::Bool { self.builder.ins().icmp_imm_s(IntCC::NotEqual, scalar, 0) } else { scalar }
-    }
-
-    fn cast(&mut self, kind: Kind, value: Value) -> Value {
-        let ty = self.ty(kind);
-        if self.builder.func.dfg.value_type(value) == ty {
-            value
-        } else {
-            self.builder.ins().bitcast(ty, MemFlagsData::new(), value)
-        }
-    }
-
-    pub fn select(&mut self, test: Value, then: Value, otherwise: Value) -> Value {
-        if self.width == Width::Scalar {
-            return self.builder.ins().select(test, then, otherwise);
-        }
-        let is_float = self.builder.func.dfg.value_type(then) == types::F64X2;
-        let mask = self.cast(if is_float { Kind::Float } else { Kind::Int }, test);
-        self.builder.ins().bitselect(mask, then, otherwise)
-    }
-
-    /// Applies a primitive to operands of `kind`. The count of a shift is a scalar at either width.
+    /// Applies a primitive to operands of `kind`.
     pub fn apply(&mut self, primitive: Primitive, kind: Kind, operands: &[Value]) -> Value {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         match (primitive, kind) {
@@ -124,21 +49,13 @@ impl<'a, 'f> Arithmetic<'a, 'f> {
     }
 
     fn on_bools(&mut self, primitive: Primitive, a: Value, b: Value) -> Value {
-        match (primitive, self.width) {
-            (Primitive::Eq, _) => self.builder.ins().icmp(IntCC::Equal, a, b),
-            (Primitive::Not, _) => {
-                let all = self.constant(Scalar::Bool(true));
-                self.builder.ins().bxor(a, all)
-            }
-            (Primitive::ToInt, Width::Scalar) => self.builder.ins().uextend(types::I64, a),
-            (Primitive::ToInt, Width::Vector) => self.builder.ins().ineg(a),
-            (_, Width::Scalar) => {
+        match primitive {
+            Primitive::Eq => self.builder.ins().icmp(IntCC::Equal, a, b),
+            Primitive::Not => self.builder.ins().bxor_imm_s(a, 1),
+            Primitive::ToInt => self.builder.ins().uextend(types::I64, a),
+            _ => {
                 let int = self.on_bools(Primitive::ToInt, a, b);
                 self.on_ints(Primitive::ToFloat, int, int)
-            }
-            (_, Width::Vector) => {
-                let (one, zero) = (self.float(1.0), self.float(0.0));
-                self.select(a, one, zero)
             }
         }
     }
@@ -159,7 +76,7 @@ impl<'a, 'f> Arithmetic<'a, 'f> {
             Primitive::Ne => ins.icmp(IntCC::NotEqual, a, b),
             Primitive::Lt => ins.icmp(IntCC::SignedLessThan, a, b),
             Primitive::Le => ins.icmp(IntCC::SignedLessThanOrEqual, a, b),
-            Primitive::ToFloat => self.convert(Kind::Int, Kind::Float, a),
+            Primitive::ToFloat => ins.fcvt_from_sint(types::F64, a),
             Primitive::FloorDiv | Primitive::Mod => self.divide(primitive, a, b),
             Primitive::Sign => {
                 let (one, minus_one) = (self.int(1), self.int(-1));
@@ -173,21 +90,6 @@ impl<'a, 'f> Arithmetic<'a, 'f> {
             }
             _ => self.by_definition(primitive, &[a, b]),
         }
-    }
-
-    fn convert(&mut self, from: Kind, to: Kind, value: Value) -> Value {
-        let scalar = |this: &mut Self, value| match to {
-            Kind::Float => this.builder.ins().fcvt_from_sint(types::F64, value),
-            _ => this.builder.ins().fcvt_to_sint_sat(types::I64, value),
-        };
-        if self.width == Width::Scalar {
-            return scalar(self, value);
-        }
-        let lanes = std::array::from_fn(|lane| {
-            let value = self.lane(from, value, lane);
-            scalar(self, value)
-        });
-        self.gather(to, lanes)
     }
 
     /// Divides magnitudes, unsigned, since the machine's signed division traps on the smallest int.
@@ -274,7 +176,7 @@ impl<'a, 'f> Arithmetic<'a, 'f> {
             Primitive::Ne => ins.fcmp(FloatCC::NotEqual, x, y),
             Primitive::Lt => ins.fcmp(FloatCC::LessThan, x, y),
             Primitive::Le => ins.fcmp(FloatCC::LessThanOrEqual, x, y),
-            Primitive::ToInt => self.convert(Kind::Float, Kind::Int, x),
+            Primitive::ToInt => ins.fcvt_to_sint_sat(types::I64, x),
             Primitive::Min => self.minimum(x, y),
             Primitive::Max => {
                 let (x, y) = (self.builder.ins().fneg(x), self.builder.ins().fneg(y));
@@ -318,46 +220,23 @@ impl Machine for Arithmetic<'_, '_> {
     }
 
     fn step(&mut self, step: Step, operands: &[Value]) -> Value {
-        let (primitive, kind) = match step {
-            Step::MulAdd => return self.builder.ins().fma(operands[0], operands[1], operands[2]),
-            Step::Bits => return self.cast(Kind::Int, operands[0]),
-            Step::FromBits => return self.cast(Kind::Float, operands[0]),
-            Step::ShiftLeft(count) => return self.builder.ins().ishl_imm_u(operands[0], i64::from(count)),
-            Step::ShiftRight(count) => return self.builder.ins().ushr_imm_u(operands[0], i64::from(count)),
-            Step::Add => (Primitive::Add, Kind::Float),
-            Step::Sub => (Primitive::Sub, Kind::Float),
-            Step::Mul => (Primitive::Mul, Kind::Float),
-            Step::Div => (Primitive::Div, Kind::Float),
-            Step::Neg => (Primitive::Neg, Kind::Float),
-            Step::Abs => (Primitive::Abs, Kind::Float),
-            Step::Less => (Primitive::Lt, Kind::Float),
-            Step::Equal => (Primitive::Eq, Kind::Float),
-            Step::Select => (Primitive::Select, Kind::Float),
-            Step::IntAdd => (Primitive::Add, Kind::Int),
-            Step::And => (Primitive::And, Kind::Int),
-            Step::Or => (Primitive::Or, Kind::Int),
-            Step::Xor => (Primitive::Xor, Kind::Int),
-        };
-        self.apply(primitive, kind, operands)
+        if let Some((primitive, kind)) = step.primitive() {
+            return self.apply(primitive, kind, operands);
+        }
+        let ins = self.builder.ins();
+        match step {
+            Step::ShiftLeft(count) => ins.ishl_imm_u(operands[0], i64::from(count)),
+            Step::ShiftRight(count) => ins.ushr_imm_u(operands[0], i64::from(count)),
+            Step::Bits => ins.bitcast(types::I64, MemFlagsData::new(), operands[0]),
+            Step::FromBits => ins.bitcast(types::F64, MemFlagsData::new(), operands[0]),
+            _ => ins.fma(operands[0], operands[1], operands[2]),
+        }
     }
 
     fn lookup(&mut self, table: &'static [f64], index: Value) -> Value {
-        let entry = |this: &mut Self, index| {
-            let (start, offset) = (
-                this.builder.ins().iconst(types::I64, table.as_ptr() as i64),
-                this.builder.ins().ishl_imm_u(index, 3),
-            );
-            let address = this.builder.ins().iadd(start, offset);
-            this.builder.ins().load(types::F64, TRUSTED.with_readonly().with_can_move(), address, 0)
-        };
-        if self.width == Width::Scalar {
-            return entry(self, index);
-        }
-        let entries = std::array::from_fn(|lane| {
-            let index = self.lane(Kind::Int, index, lane);
-            entry(self, index)
-        });
-        self.gather(Kind::Float, entries)
+        let offset = self.builder.ins().ishl_imm_u(index, 3);
+        let address = self.builder.ins().iadd_imm_s(offset, table.as_ptr() as i64);
+        self.builder.ins().load(types::F64, TRUSTED.with_readonly().with_can_move(), address, 0)
     }
 
     fn unless_rare(
@@ -368,10 +247,6 @@ impl Machine for Arithmetic<'_, '_> {
         x: Value,
         y: Value,
     ) -> Value {
-        if self.width == Width::Vector {
-            self.usual.push(is_usual);
-            return usual;
-        }
         let (cold, after) = (self.builder.create_block(), self.builder.create_block());
         let result = self.builder.append_block_param(after, types::F64);
         self.builder.set_cold_block(cold);

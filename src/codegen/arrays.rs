@@ -47,14 +47,18 @@ impl Emitter<'_, '_> {
         self.define_all(&[var], &words);
     }
 
+    pub fn data(&self, array: Var) -> Value {
+        self.values[&array][DATA]
+    }
+
     pub fn extent(&self, array: Var, axis: usize) -> Value {
         self.values[&array][EXTENTS + axis]
     }
 
     /// In elements.
     pub fn stride(&mut self, array: Var, axis: usize) -> Value {
-        let Variable { ty, row_major, .. } = self.variables[array];
-        if row_major && axis + 1 == ty.rank() {
+        let Variable { ty, spacing, .. } = self.variables[array];
+        if spacing == Spacing::Adjacent && axis + 1 == ty.rank() {
             self.int(1)
         } else {
             self.values[&array][EXTENTS + ty.rank() + axis]
@@ -112,11 +116,7 @@ impl Emitter<'_, '_> {
 
     pub fn store(&mut self, access: &Access, value: Var) {
         let (indices, value) = (self.words_of(&access.indices().collect::<Vars>()), self.value(value));
-        self.store_at(access, &indices, value);
-    }
-
-    pub fn store_at(&mut self, access: &Access, indices: &[Value], value: Value) {
-        let address = self.safe_address(access, indices, offset_of!(Thread, discard));
+        let address = self.safe_address(access, &indices, offset_of!(Thread, discard));
         self.builder.ins().store(TRUSTED, value, address, 0);
     }
 

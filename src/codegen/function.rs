@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::Unit;
-use super::arithmetic::{Arithmetic, Width, machine_type};
+use super::arithmetic::{Arithmetic, machine_type};
 use super::loops::Targets;
 use super::services::{self, Action, Service, Thread};
 use crate::diagnostic::{Error, Result};
@@ -147,7 +147,7 @@ pub fn arguments(values: &[Value]) -> Vec<BlockArg> {
 
 impl<'a> Emitter<'a, '_> {
     pub fn scalars(&mut self) -> Arithmetic<'_, 'a> {
-        Arithmetic::new(&mut self.builder, Width::Scalar)
+        Arithmetic { builder: &mut self.builder }
     }
 
     pub fn int(&mut self, value: i64) -> Value {

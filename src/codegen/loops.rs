@@ -1,7 +1,7 @@
 //! Loops on one thread.
 //!
-//! An innermost loop has a fast version, on vectors if it can, for the stretch of rounds in which its
-//! guards hold. Every other round runs alone, in a version that tests everything:
+//! A loop may have a fast version, on vectors if it can, for the stretch of rounds in which its guards hold.
+//! Every other round runs alone, in a version that tests everything:
 //!
 //! ```text
 //! choose: if i == stop { goto done }; poll
@@ -9,20 +9,22 @@
 //!         one careful round; goto choose
 //! ```
 //!
-//! That one mechanism serves borders, vector tails, rare arguments, errors and Ctrl-C.
+//! That one mechanism serves borders, rare arguments, errors and Ctrl-C.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self, InstBuilder, Value, types};
-use rustc_hash::FxHashMap;
+use cranelift_codegen::ir::{self, InstBuilder, Value};
 
 use super::function::{Emitter, arguments};
-use super::vector;
+use super::vector::VectorVersion;
 use crate::ir::Primitive;
 use crate::runtime::Kind;
 use crate::schedule::*;
 
 /// Fast rounds between two polls for Ctrl-C.
 const STRIP: i64 = 1 << 14;
+
+/// Fewer rounds are not worth a call of the vector version.
+const FEWEST_FOR_VECTORS: i64 = 3;
 
 /// The blocks that end a round. Both take the words of the loop's results so far.
 #[derive(Clone)]
@@ -42,20 +44,25 @@ impl Emitter<'_, '_> {
 
     /// Runs the rounds from `start` up to `stop`, and returns the words of the loop's results.
     pub fn rounds(&mut self, repeat: &Loop, start: Value, stop: Value) -> Vec<Value> {
-        let types = self.types_of(&repeat.results().collect::<Vars>());
-        let (choose, done) =
-            (self.block_for([types::I64].into_iter().chain(types.clone())), self.block_for(types));
-        let motions = Motions::of(repeat, self.variables);
-        let stretch = self.has_fast_version(repeat).then(|| self.stretch(repeat, &motions, start, stop));
+        let (vectors, done) =
+            (self.vector_version(repeat), self.block_for(self.types_of(&repeat.results().collect::<Vars>())));
+        let stretch = (vectors.is_some() || self.has_fast_version(repeat)).then(|| {
+            self.stretch(repeat, vectors.as_ref().map_or(&[], |vectors| &vectors.conditions), start, stop)
+        });
         let mut first = [
             vec![start],
             self.words_of(&repeat.carried.iter().map(|carried| carried.start).collect::<Vars>()),
         ]
         .concat();
         first.extend(repeat.folds.iter().map(|&fold| self.identity(fold)));
+        // Vectors move the start of the stretch past each group that they give up.
+        let own = first.len();
+        first.extend(stretch.filter(|_| vectors.is_some()).map(|(low, _)| low));
+        let choose = self.block_like(&first);
         self.jump(choose, &first);
 
-        let state = self.enter(choose);
+        let words = self.enter(choose);
+        let (state, moving_low) = words.split_at(own);
         let has_round = self.builder.ins().icmp(IntCC::SignedLessThan, state[0], stop);
         self.unless(has_round, done, &state[1..]);
         let outer = self.state.clone();
@@ -63,16 +70,23 @@ impl Emitter<'_, '_> {
         self.poll(repeat.site);
         self.state = outer;
         let careful = self.builder.create_block();
-        match stretch {
-            Some(stretch) => self.fast_version(repeat, &motions, stretch, &state, [choose, careful, done]),
-            None => self.jump(careful, &[]),
+        match (stretch, &vectors) {
+            (Some((_, high)), Some(vectors)) => {
+                self.on_vectors(repeat, vectors, (moving_low[0], high), state, [choose, careful])
+            }
+            (Some(stretch), None) => self.on_scalars(repeat, stretch, state, [choose, careful, done]),
+            (None, _) => self.jump(careful, &[]),
         }
-        if stretch.is_none() || repeat.on_vectors || !repeat.guards.is_empty() {
+        if stretch.is_none() || vectors.is_some() || !repeat.guards.is_empty() {
             self.enter(careful);
-            let next = self.round(repeat, &state, done, false);
-            self.jump(choose, &next);
+            let next = self.round(repeat, state, done, false);
+            self.jump(choose, &[&next, moving_low].concat());
         }
         self.enter(done)
+    }
+
+    fn block_like(&mut self, words: &[Value]) -> ir::Block {
+        self.block_for(words.iter().map(|&word| self.builder.func.dfg.value_type(word)).collect::<Vec<_>>())
     }
 
     /// A loop that calls out of compiled code, or holds another, gains nothing from fewer tests.
@@ -92,12 +106,11 @@ impl Emitter<'_, '_> {
     }
 
     /// The first round in which all guards hold, and the first after that in which one does not.
-    fn stretch(&mut self, repeat: &Loop, motions: &Motions, start: Value, stop: Value) -> (Value, Value) {
+    fn stretch(&mut self, repeat: &Loop, conditions: &[Value], start: Value, stop: Value) -> (Value, Value) {
         let (mut low, mut high, zero, one) = (start, stop, self.int(0), self.int(1));
-        let mut conditions = if repeat.on_vectors { self.unit_strides(repeat, motions) } else { vec![] };
-        let mut at_zero = FxHashMap::from_iter([(repeat.index, zero)]);
+        let (motions, mut conditions) = (Motions::of(repeat, self.variables), conditions.to_vec());
         for &(index, bound) in &repeat.guards {
-            let (origin, bound) = (self.regular(index, motions, &mut at_zero), self.bound(bound));
+            let (origin, bound) = (self.in_round(index, repeat, &motions, zero), self.bound(bound));
             // Where these wrap, the end comes out negative and the stretch is empty.
             let (from, to) = match motions.get(index) {
                 Motion::Step(1) => (self.builder.ins().ineg(origin), self.builder.ins().isub(bound, origin)),
@@ -110,8 +123,7 @@ impl Emitter<'_, '_> {
                     continue;
                 }
                 _ => {
-                    let second =
-                        self.regular(index, motions, &mut FxHashMap::from_iter([(repeat.index, one)]));
+                    let second = self.in_round(index, repeat, &motions, one);
                     let (step, last) =
                         (self.builder.ins().isub(second, origin), self.builder.ins().isub(stop, one));
                     conditions.push(self.spans_within(origin, step, last, bound));
@@ -123,47 +135,66 @@ impl Emitter<'_, '_> {
         (low, conditions.into_iter().fold(high, |high, holds| self.builder.ins().select(holds, high, zero)))
     }
 
-    /// A regular variable's value in the round for which `known` has the index.
-    pub fn regular(&mut self, var: Var, motions: &Motions, known: &mut FxHashMap<Var, Value>) -> Value {
-        if let Some(&value) = known.get(&var) {
-            return value;
+    /// A regular variable's value in one round of a loop that has not been entered.
+    fn in_round(&mut self, var: Var, repeat: &Loop, motions: &Motions, round: Value) -> Value {
+        self.borrow_all(&[repeat.index], &[round]);
+        for (step, primitive, operands) in motions.steps_to(var) {
+            let operands = self.words_of(operands);
+            let value = self.scalars().apply(primitive, Kind::Int, &operands);
+            self.borrow_all(&[step], &[value]);
         }
-        let Some((primitive, operands)) = motions.arithmetic(var) else { return self.value(var) };
-        let operands: Vec<Value> = operands
-            .iter()
-            .map(|&operand| crate::stack::deeper(|| self.regular(operand, motions, known)))
-            .collect();
-        let value = self.scalars().apply(primitive, Kind::Int, &operands);
-        known.insert(var, value);
-        value
+        self.value(var)
     }
 
-    fn fast_version(
+    /// Goes on in `careful` unless the stretch has this round and `more` after it.
+    fn unless_in_stretch(
+        &mut self,
+        index: Value,
+        more: i64,
+        (low, high): (Value, Value),
+        careful: ir::Block,
+    ) {
+        let has_begun = self.builder.ins().icmp(IntCC::SignedLessThanOrEqual, low, index);
+        self.unless(has_begun, careful, &[]);
+        let last = self.builder.ins().iadd_imm_s(index, more);
+        let is_within = self.builder.ins().icmp(IntCC::SignedLessThan, last, high);
+        self.unless(is_within, careful, &[]);
+    }
+
+    fn end_of_strip(&mut self, index: Value, high: Value) -> Value {
+        let (left, strip) = (self.builder.ins().isub(high, index), self.int(STRIP));
+        let rounds = self.builder.ins().smin(left, strip);
+        self.builder.ins().iadd(index, rounds)
+    }
+
+    fn on_vectors(
         &mut self,
         repeat: &Loop,
-        motions: &Motions,
+        vectors: &VectorVersion,
         (low, high): (Value, Value),
+        state: &[Value],
+        [choose, careful]: [ir::Block; 2],
+    ) {
+        self.unless_in_stretch(state[0], FEWEST_FOR_VECTORS - 1, (low, high), careful);
+        let stop = self.end_of_strip(state[0], high);
+        let reached = self.vector_rounds(repeat, vectors, state, stop);
+        let has_given_up = self.builder.ins().icmp(IntCC::SignedLessThan, reached[0], stop);
+        let past_group = self.builder.ins().iadd_imm_s(reached[0], vectors.group);
+        let low = self.builder.ins().select(has_given_up, past_group, low);
+        self.jump(choose, &[reached, vec![low]].concat());
+    }
+
+    fn on_scalars(
+        &mut self,
+        repeat: &Loop,
+        stretch: (Value, Value),
         state: &[Value],
         [choose, careful, done]: [ir::Block; 3],
     ) {
-        let at_once = if repeat.on_vectors { vector::rounds_at_once(repeat) } else { 1 };
-        let (index, strip) = (state[0], self.int(STRIP));
-        if repeat.on_vectors || !repeat.guards.is_empty() {
-            let has_begun = self.builder.ins().icmp(IntCC::SignedLessThanOrEqual, low, index);
-            self.unless(has_begun, careful, &[]);
-            let last = self.builder.ins().iadd_imm_s(index, at_once as i64 - 1);
-            let is_within = self.builder.ins().icmp(IntCC::SignedLessThan, last, high);
-            self.unless(is_within, careful, &[]);
+        if !repeat.guards.is_empty() {
+            self.unless_in_stretch(state[0], 0, stretch, careful);
         }
-        let left = self.builder.ins().isub(high, index);
-        let rounds = self.builder.ins().smin(left, strip);
-        let rounds = self.builder.ins().band_imm_s(rounds, -(at_once as i64));
-        let stop = self.builder.ins().iadd(index, rounds);
-        if repeat.on_vectors {
-            return self.vector_rounds(repeat, motions, state, stop, [choose, careful]);
-        }
-        let fast = self
-            .block_for(state.iter().map(|&word| self.builder.func.dfg.value_type(word)).collect::<Vec<_>>());
+        let (stop, fast) = (self.end_of_strip(state[0], stretch.1), self.block_like(state));
         self.jump(fast, state);
         let state = self.enter(fast);
         let next = self.round(repeat, &state, done, true);

@@ -13,7 +13,7 @@ mod services;
 mod vector;
 
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
@@ -24,7 +24,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::diagnostic::{Cause, Error, Result};
 use crate::runtime::{Failure, Host, Loan, Ty, Value};
-use crate::schedule::Plan;
+use crate::schedule::{Plan, Spacing, find_spacing};
 use services::{Service, Thread};
 
 /// A form of the generated code to keep as text.
@@ -36,40 +36,28 @@ pub enum Listing {
 
 /// The code of one program, which is freed when this is dropped.
 pub struct Executable {
-    module: ManuallyDrop<JITModule>,
-    entry: unsafe extern "C" fn(*mut Thread, *mut u64) -> u8,
+    plan: Plan,
     parameters: Vec<Ty>,
     results: Vec<Ty>,
     host: Arc<Host>,
-    /// The code holds their addresses.
-    _services: Vec<Arc<Service>>,
+    usual: Code,
+    /// For arguments whose rows are strided, by the spacing of each. These are compiled when first needed.
+    others: Mutex<Vec<(Vec<Spacing>, Code)>>,
     pub listing: String,
 }
 
-// SAFETY: the module is touched only to be freed, and a call keeps all its state on its own thread.
-unsafe impl Sync for Executable {}
-
 impl Executable {
     pub fn new(plan: &Plan, host: &Arc<Host>, listing: Option<Listing>) -> Result<Executable> {
-        let mut unit = Unit::new(plan, host, listing)?;
-        for (position, procedure) in plan.procedures.iter().enumerate() {
-            function::define_procedure(&mut unit, procedure, position)?;
-        }
-        unit.module.finalize_definitions().map_err(internal)?;
+        let (usual, listing) = Code::new(plan, host, listing)?;
         let entry = &plan.procedures[0];
         Ok(Executable {
-            // SAFETY: the entry was defined with this signature, in the platform's calling convention.
-            entry: unsafe {
-                std::mem::transmute::<*const u8, unsafe extern "C" fn(*mut Thread, *mut u64) -> u8>(
-                    unit.module.get_finalized_function(unit.procedures[0]),
-                )
-            },
-            module: ManuallyDrop::new(unit.module),
+            plan: plan.clone(),
             parameters: entry.parameters.iter().map(|&var| entry.variables[var].ty).collect(),
             results: entry.results.clone(),
             host: host.clone(),
-            _services: unit.services,
-            listing: unit.text,
+            usual,
+            others: Mutex::default(),
+            listing,
         })
     }
 
@@ -97,16 +85,64 @@ impl Executable {
     }
 
     fn enter(&self, words: &mut [u64]) -> Result<Vec<Value>, Failure> {
-        // SAFETY: the words hold arguments of the entry's types, and have room for its results.
-        Thread::run(&self.host, |thread| unsafe { (self.entry)(thread, words.as_mut_ptr()) })?;
+        let is_usual = self.spacings(words).all(|spacing| spacing == Spacing::Adjacent);
+        let entry = if is_usual { self.usual.entry } else { self.entry_for(self.spacings(words).collect())? };
+        // SAFETY: the words hold arguments of the entry's types and spacing, and have room for its results.
+        Thread::run(&self.host, |thread| unsafe { entry(thread, words.as_mut_ptr()) })?;
         // SAFETY: on success the entry has written its results, each with a reference of its own.
         Ok(unsafe { services::read_values(&self.results, words, |_| true) })
     }
+
+    /// An array's last word is its last stride.
+    fn spacings(&self, words: &[u64]) -> impl Iterator<Item = Spacing> {
+        self.parameters.iter().scan(0, |end, &ty| {
+            *end += services::words_of(ty);
+            Some(if ty.is_array() && words[*end - 1] != 1 { Spacing::Apart } else { Spacing::Adjacent })
+        })
+    }
+
+    #[cold]
+    fn entry_for(&self, spacings: Vec<Spacing>) -> Result<Entry> {
+        let mut others = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, code)) = others.iter().find(|(known, _)| *known == spacings) {
+            return Ok(code.entry);
+        }
+        let mut plan = self.plan.clone();
+        find_spacing(&mut plan.procedures[0], |position| spacings[position]);
+        let (code, _) = Code::new(&plan, &self.host, None)?;
+        Ok(others.push_mut((spacings, code)).1.entry)
+    }
 }
 
-impl Drop for Executable {
+type Entry = unsafe extern "C" fn(*mut Thread, *mut u64) -> u8;
+
+struct Code {
+    module: ManuallyDrop<JITModule>,
+    entry: Entry,
+    /// The code holds their addresses.
+    _services: Vec<Arc<Service>>,
+}
+
+// SAFETY: the module is touched only to be freed, and a call keeps all its state on its own thread.
+unsafe impl Sync for Code {}
+
+impl Code {
+    fn new(plan: &Plan, host: &Host, listing: Option<Listing>) -> Result<(Code, String)> {
+        let mut unit = Unit::new(plan, host, listing)?;
+        for (position, procedure) in plan.procedures.iter().enumerate() {
+            function::define_procedure(&mut unit, procedure, position)?;
+        }
+        unit.module.finalize_definitions().map_err(internal)?;
+        let entry = unit.module.get_finalized_function(unit.procedures[0]);
+        // SAFETY: the entry was defined with this signature, in the platform's calling convention.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(entry) };
+        Ok((Code { module: ManuallyDrop::new(unit.module), entry, _services: unit.services }, unit.text))
+    }
+}
+
+impl Drop for Code {
     fn drop(&mut self) {
-        // SAFETY: calls borrow `self`, so none is running, and the module is not used again.
+        // SAFETY: calls borrow its owner, so none is running, and the module is not used again.
         unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
     }
 }
@@ -155,13 +191,13 @@ impl<'a> Unit<'a> {
         self.module.define_function(id, &mut self.context).map_err(|error| internal(format!("{error:?}")))?;
         let assembly = self.context.compiled_code().and_then(|code| code.vcode.clone());
         if self.listing.is_some() {
-            self.text += &format!(
-                "; {title} (u0:{})\n{}\n",
-                id.as_u32(),
-                assembly.unwrap_or_else(|| self.context.func.to_string())
-            );
+            self.list(id, title, &assembly.unwrap_or_else(|| self.context.func.to_string()));
         }
         Ok(())
+    }
+
+    fn list(&mut self, id: FuncId, title: &str, code: &str) {
+        self.text += &format!("; {title} (u0:{})\n{code}\n", id.as_u32());
     }
 }
 

@@ -117,6 +117,7 @@ fn share(
     outside: &[u64],
     folds: &[(Primitive, Kind)],
 ) -> Result<Vec<Scalar>, Failure> {
+    crate::runtime::threads::finish_streaming();
     let mut partial = vec![[0; crate::ir::Sinks::MOST]; blocks.count()];
     blocks.run(&mut partial, |range, totals| {
         // SAFETY: the words are those that `rounds` reads, and it writes one for each fold. Its rounds

@@ -4,14 +4,30 @@
 //! operands to a row of words, calls [`serve`], and finds the results in the same row. A scalar is one
 //! word, and an array is as many as [`Array::word_count`] says.
 
-use std::mem::ManuallyDrop;
+use std::cell::UnsafeCell;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::diagnostic::{Cause, Error};
-use crate::runtime::{Array, Buffer, Failure, Host, Scalar, SiteId, Ty, Value};
+use crate::runtime::{Array, Buffer, Failure, Host, Scalar, SiteId, Ty, Value, threads};
 
 /// Compiled code stops recursing with this much stack left, which services and threads then have.
 const STACK_RESERVE: usize = 1 << 20;
+
+pub const SCRATCH_BYTES: usize = 128 << 10;
+
+/// Room for a vector loop, which calls nothing, so that each thread needs only one.
+#[repr(align(64))]
+pub struct Scratch(#[expect(dead_code, reason = "compiled code reads it")] [u8; SCRATCH_BYTES]);
+
+thread_local! {
+    static SCRATCH: UnsafeCell<Box<MaybeUninit<Scratch>>> = UnsafeCell::new(Box::new_uninit());
+}
+
+pub extern "C" fn scratch() -> *mut Scratch {
+    // SAFETY: only its address is taken.
+    SCRATCH.with(|scratch| unsafe { (*scratch.get()).as_mut_ptr() })
+}
 
 /// What compiled code needs of the thread that it runs on.
 #[repr(C)]
@@ -31,7 +47,9 @@ impl Thread<'_> {
         let room = stacker::remaining_stack().unwrap_or(STACK_RESERVE);
         let stack_limit = (&raw const room).addr() - room + STACK_RESERVE.min(room / 2);
         let mut thread = Thread { zero: 0, discard: 0, stack_limit, host, failure: None };
-        if code(&mut thread) == 0 {
+        let status = code(&mut thread);
+        threads::finish_streaming();
+        if status == 0 {
             Ok(())
         } else {
             Err(thread.failure.expect("a failure is recorded before it is returned"))

@@ -20,6 +20,8 @@ mod words;
 pub use polygamma::polygamma;
 use std::cell::RefCell;
 
+use crate::ir::Primitive;
+use crate::runtime::Kind;
 use scalar::Scalar;
 use words::Float;
 
@@ -52,6 +54,30 @@ pub enum Step {
     ShiftLeft(u8),
     /// Shifts in zeros.
     ShiftRight(u8),
+}
+
+impl Step {
+    /// The primitive that does the same, and the kind of its operands.
+    pub fn primitive(self) -> Option<(Primitive, Kind)> {
+        Some(match self {
+            Step::Add => (Primitive::Add, Kind::Float),
+            Step::Sub => (Primitive::Sub, Kind::Float),
+            Step::Mul => (Primitive::Mul, Kind::Float),
+            Step::Div => (Primitive::Div, Kind::Float),
+            Step::Neg => (Primitive::Neg, Kind::Float),
+            Step::Abs => (Primitive::Abs, Kind::Float),
+            Step::Less => (Primitive::Lt, Kind::Float),
+            Step::Equal => (Primitive::Eq, Kind::Float),
+            Step::Select => (Primitive::Select, Kind::Float),
+            Step::IntAdd => (Primitive::Add, Kind::Int),
+            Step::And => (Primitive::And, Kind::Int),
+            Step::Or => (Primitive::Or, Kind::Int),
+            Step::Xor => (Primitive::Xor, Kind::Int),
+            Step::MulAdd | Step::Bits | Step::FromBits | Step::ShiftLeft(_) | Step::ShiftRight(_) => {
+                return None;
+            }
+        })
+    }
 }
 
 /// Something that performs steps, or emits code that will.

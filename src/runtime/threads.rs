@@ -56,3 +56,12 @@ impl Blocks {
         outcomes.reduce(|| Ok(()), Result::and)
     }
 }
+
+/// Stores that bypass the caches are in no order with others. This lets other threads see them.
+pub fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence()
+    }
+}

@@ -16,7 +16,7 @@ use crate::runtime::Routine;
 use crate::stack::deeper;
 
 /// Pairs of array variables, of which the second takes the first's value.
-fn flows(body: &Block) -> Vec<(Var, Var)> {
+pub fn flows(body: &Block) -> Vec<(Var, Var)> {
     let mut flows = vec![];
     for statement in body.nested() {
         match statement {
@@ -44,13 +44,13 @@ fn flows(body: &Block) -> Vec<(Var, Var)> {
     flows
 }
 
-fn carried(body: &Block) -> impl Iterator<Item = &Carried> {
+pub fn carried(body: &Block) -> impl Iterator<Item = &Carried> {
     body.nested()
         .flat_map(|statement| if let Statement::Loop(repeat) = statement { &repeat.carried[..] } else { &[] })
 }
 
 /// Everything that the edges lead to from `start`, which is included.
-fn closure(
+pub fn closure(
     start: impl IntoIterator<Item = Var>,
     edges: impl IntoIterator<Item = (Var, Var)>,
 ) -> FxHashSet<Var> {
@@ -107,17 +107,6 @@ pub fn update_in_place(procedure: &mut Procedure) {
             .for_each(|statement| statement.operands_mut(|var, _| *var = aliases.resolve(*var)));
         block.values.iter_mut().for_each(|var| *var = aliases.resolve(*var));
     });
-    for statement in body.nested() {
-        let is_fresh =
-            matches!(statement, Statement::Assign(_, Expression::Allocate { .. } | Expression::Writable(..)));
-        let phis =
-            if let Statement::Loop(repeat) = statement { repeat.variables().collect() } else { Vars::new() };
-        statement
-            .results()
-            .into_iter()
-            .chain(phis)
-            .for_each(|var| variables[var].row_major = is_fresh || !shared.contains(&var));
-    }
 }
 
 /// The arrays that might not be the only, row-major user of their buffer. A loop that writes an array

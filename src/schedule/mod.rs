@@ -4,30 +4,38 @@
 //! No rule is trusted here. A poor extraction costs time, and a wrong one gives wrong numbers, but
 //! every access is still proved in bounds or tested.
 
+mod accumulation;
 mod bounds;
 mod in_place;
+mod lanewise;
 mod motion;
 mod ownership;
 mod place;
 mod plan;
+mod spacing;
 mod strategy;
 mod sweep;
 mod visit;
 
+pub use lanewise::Lanewise;
 pub use motion::{Motion, Motions};
 pub use plan::*;
-pub use strategy::{Work, round_work};
+pub use spacing::find_spacing;
+pub use strategy::{Work, block_work, round_work};
 pub use visit::{Visitor, walk_block, walk_loop, walk_statement};
 
 use crate::ir::{Function, Program};
 
+/// The plan takes the rows of the entry's arguments to have adjacent elements. For any others,
+/// [`find_spacing`] must be run again.
 pub fn schedule(program: &Program) -> Plan {
-    Plan {
-        procedures: program.functions.iter().map(|function| schedule_function(function, program)).collect(),
-    }
+    let procedure = |(position, function)| {
+        schedule_function(function, program, if position == 0 { Spacing::Adjacent } else { Spacing::Unknown })
+    };
+    Plan { procedures: program.functions.iter().enumerate().map(procedure).collect() }
 }
 
-fn schedule_function(function: &Function, program: &Program) -> Procedure {
+fn schedule_function(function: &Function, program: &Program, arguments: Spacing) -> Procedure {
     let mut procedure = place::place(function, &program.functions);
     sweep::sweep(&mut procedure);
     let written = in_place::written(&procedure);
@@ -35,6 +43,7 @@ fn schedule_function(function: &Function, program: &Program) -> Procedure {
     ownership::count_references(&mut procedure);
     in_place::update_in_place(&mut procedure);
     bounds::classify(&mut procedure);
+    find_spacing(&mut procedure, |_| arguments);
     strategy::choose(&mut procedure);
     procedure
 }

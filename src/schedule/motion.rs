@@ -1,6 +1,6 @@
 //! How each int of a loop changes from one round to the next.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::plan::*;
 use crate::ir::Primitive;
@@ -23,6 +23,16 @@ pub struct Motions<'a> {
 
 impl<'a> Motions<'a> {
     pub fn of(repeat: &'a Loop, variables: &Variables) -> Motions<'a> {
+        Motions::find(repeat, variables, false)
+    }
+
+    /// For rounds that run side by side. There an inner loop's index is the same in all, and so is whatever
+    /// comes from such values alone.
+    pub fn across_lanes(repeat: &'a Loop, variables: &Variables) -> Motions<'a> {
+        Motions::find(repeat, variables, !repeat.is_innermost())
+    }
+
+    fn find(repeat: &'a Loop, variables: &Variables, in_step: bool) -> Motions<'a> {
         let mut this = Motions {
             motions: repeat.variables().map(|var| (var, Motion::Irregular)).collect(),
             arithmetic: FxHashMap::default(),
@@ -37,8 +47,24 @@ impl<'a> Motions<'a> {
                 this.motions.insert(*var, motion);
                 this.arithmetic.insert(*var, (*primitive, operands));
             }
+            if in_step {
+                this.note_shared(statement);
+            }
         }
         this
+    }
+
+    fn note_shared(&mut self, statement: &Statement) {
+        let mut is_shared = true;
+        statement.operands(|var, _| is_shared &= self.get(var) == Motion::Step(0));
+        match statement {
+            Statement::Assign(var, _) if is_shared => _ = self.motions.insert(*var, Motion::Step(0)),
+            Statement::Loop(inner) => {
+                self.motions.extend(inner.variables().map(|var| (var, Motion::Irregular)));
+                self.motions.insert(inner.index, Motion::Step(0));
+            }
+            _ => {}
+        }
     }
 
     fn combine(&self, primitive: Primitive, operands: &[Var], variables: &Variables) -> Option<Motion> {
@@ -70,9 +96,19 @@ impl<'a> Motions<'a> {
         !self.motions.contains_key(&var)
     }
 
-    /// How a regular variable of the loop, other than its index, is computed.
-    pub fn arithmetic(&self, var: Var) -> Option<(Primitive, &'a [Var])> {
-        self.arithmetic.get(&var).copied()
+    /// The arithmetic that leads from the index to a regular variable, in order.
+    pub fn steps_to(&self, var: Var) -> Vec<(Var, Primitive, &'a [Var])> {
+        let (mut steps, mut seen, mut pending) = (vec![], FxHashSet::default(), vec![(var, false)]);
+        while let Some((var, is_ready)) = pending.pop() {
+            let Some(&(primitive, operands)) = self.arithmetic.get(&var) else { continue };
+            if is_ready {
+                steps.push((var, primitive, operands));
+            } else if seen.insert(var) {
+                pending.push((var, true));
+                pending.extend(operands.iter().map(|&operand| (operand, false)));
+            }
+        }
+        steps
     }
 
     /// Whether consecutive rounds access consecutive elements of a row.

@@ -11,12 +11,12 @@ use crate::stack::deeper;
 use crate::syntax::ast::Name;
 
 /// One procedure for each function of the program, the entry first.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     pub procedures: Vec<Procedure>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Procedure {
     pub name: Name,
     pub parameters: Vec<Var>,
@@ -44,16 +44,33 @@ pub struct Variable {
     pub constant: Option<Scalar>,
     /// It is computed where the source might not have, perhaps ahead of its checks.
     pub speculated: bool,
-    /// It is an array whose elements lie side by side.
-    pub row_major: bool,
+    pub spacing: Spacing,
+    /// It is a new array that stores will fill.
+    pub is_unfilled: bool,
 }
 
-#[derive(Debug, Default)]
+/// How the elements along an array's last axis lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spacing {
+    Adjacent,
+    Unknown,
+    /// Probably not adjacent.
+    Apart,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Variables(Vec<Variable>);
 
 impl Variables {
     pub fn add(&mut self, ty: Ty, name: Option<Name>) -> Var {
-        self.0.push(Variable { ty, name, constant: None, speculated: false, row_major: false });
+        self.0.push(Variable {
+            ty,
+            name,
+            constant: None,
+            speculated: false,
+            spacing: Spacing::Unknown,
+            is_unfilled: false,
+        });
         Var(self.0.len() as u32 - 1)
     }
 
@@ -350,6 +367,18 @@ impl Statement {
         } else {
             None
         }
+    }
+
+    pub fn load(&self) -> Option<(Var, &Access)> {
+        if let Statement::Assign(var, Expression::Load(access)) = self { Some((*var, access)) } else { None }
+    }
+
+    pub fn store(&self) -> Option<&Access> {
+        if let Statement::Store(access, _) = self { Some(access) } else { None }
+    }
+
+    pub fn as_loop(&self) -> Option<&Loop> {
+        if let Statement::Loop(repeat) = self { Some(repeat) } else { None }
     }
 
     pub fn blocks(&self) -> &[Block] {

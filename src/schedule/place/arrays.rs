@@ -30,7 +30,10 @@ impl Placer<'_> {
         value: Option<Var>,
         statements: &mut Vec<Statement>,
     ) -> Var {
-        self.assign(ty, Expression::Allocate { extents, value, site: self.graph.note(id).site }, statements)
+        let site = self.graph.note(id).site;
+        let array = self.assign(ty, Expression::Allocate { extents, value, site }, statements);
+        self.variables[array].is_unfilled = value.is_none();
+        array
     }
 
     pub(super) fn map(
