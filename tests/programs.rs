@@ -10,8 +10,14 @@ use regex_lite::Regex;
 use serde_json::Value;
 use wait4::Wait4;
 
-const MODES: [(&str, &[&str]); 4] =
-    [("interpret", &["--interpret"]), ("O0", &["-O0"]), ("serial", &["--threads", "1"]), ("default", &[])];
+const MODES: [(&str, &[&str]); 6] = [
+    ("interpret", &["--interpret"]),
+    ("O0", &["-O0"]),
+    ("serial", &["--threads", "1"]),
+    ("narrow", &["--vector-bits", "128"]),
+    ("medium", &["--vector-bits", "256"]),
+    ("default", &[]),
+];
 
 fn main() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs");

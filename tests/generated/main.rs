@@ -9,7 +9,8 @@ mod support;
 use generator::{Program, arguments};
 use support::Captured;
 use whisk::diagnostic::Cause;
-use whisk::session::{Engine, Stage};
+use whisk::runtime::Width;
+use whisk::session::{Engine, Options, Stage};
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -18,8 +19,10 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 fn every_engine_agrees_with_the_interpreter() {
     let (first, count) = (setting("WHISK_SEED", 0), setting("WHISK_PROGRAMS", 150));
+    let at_width = |width| Captured::with(Options { width: Some(width), ..Options::default() });
     let mut engines = Engines {
         all: [Engine::Interpreter, Engine::Unoptimized, Engine::Optimized].map(Captured::new),
+        narrower: Width::available().filter(|&width| width < Width::widest()).map(at_width).collect(),
         successes: 0,
     };
     for seed in first..first + count {
@@ -37,6 +40,7 @@ fn every_engine_agrees_with_the_interpreter() {
 
 struct Engines {
     all: [Captured; 3],
+    narrower: Vec<Captured>,
     successes: u64,
 }
 
@@ -65,6 +69,11 @@ impl Engines {
             return Some(format!(
                 "the interpreter gives {reference:?}, but optimization gives {optimized:?}"
             ));
+        }
+        let differs =
+            |run: &(String, _)| run.0 != optimized.0 || Result::is_ok(&run.1) != optimized.1.is_ok();
+        if let Some(narrow) = self.narrower.iter_mut().map(|engine| engine.run(&script)).find(differs) {
+            return Some(format!("the widest vectors give {optimized:?}, but narrower ones give {narrow:?}"));
         }
         reference.1.ok()?;
         self.successes += 1;

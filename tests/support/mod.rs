@@ -26,11 +26,12 @@ pub struct Captured {
 
 impl Captured {
     pub fn new(engine: Engine) -> Captured {
+        Captured::with(Options { engine, ..Options::default() })
+    }
+
+    pub fn with(options: Options) -> Captured {
         let output = Output::default();
-        Captured {
-            session: Session::new(Options { engine, ..Options::default() }, output.clone()).unwrap(),
-            output,
-        }
+        Captured { session: Session::new(options, output.clone()).unwrap(), output }
     }
 
     /// What a script prints, and how it ends.

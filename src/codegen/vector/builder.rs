@@ -235,6 +235,11 @@ impl Builder {
     /// Ends the innermost loop or arm with a jump.
     pub fn close(&mut self, target: BlockId, values: &[Value]) {
         self.jump(target, values);
+        self.forget();
+    }
+
+    /// Closes a scope whose last block has been ended.
+    pub fn forget(&mut self) {
         for value in self.scopes.pop().expect("a scope is open").defined {
             self.known.remove(self.facts[value.0].definition.as_ref().expect("it is pure"));
         }

@@ -162,7 +162,10 @@ impl<'a> Group<'a> {
         let running = self.has_round(repeat, 0.into(), outer.mask);
         let (results, test) = (self.flattened(&starts), self.goes_on(zero, shared_count, running));
         let after = self.builder.block_like(&results);
-        self.builder.unless(test, after, &results);
+        let [entered, skipped] = self.builder.branch(test);
+        self.builder.open_arm(skipped);
+        self.builder.close(after, &results);
+        self.builder.open_arm(entered);
         if shared_count.is_none() {
             self.active = Active { mask: Some(running), may_be_empty: false };
             starts.push(running);
@@ -184,6 +187,7 @@ impl<'a> Group<'a> {
         self.builder.unless(Test::IsClear(flag), self.way_out.0, &self.way_out.1);
         self.builder.repeat_if(test, head, &[vec![round], self.flattened(&nexts)].concat());
         self.builder.close(after, &results);
+        self.builder.forget();
 
         let results = self.builder.enter(after);
         for (result, vectors) in repeat.results().zip(self.regrouped(&results)) {
