@@ -56,7 +56,7 @@ fn agrees_at_every_width(cases: &str) {
             let difference = printed.lines().zip(expected.lines()).find(|(got, wanted)| got != wanted);
             assert_eq!(difference, None, "{width:?}\n{case}");
             assert_eq!(printed.len(), expected.len(), "{width:?}\n{case}\n{ending:?}");
-            assert_eq!(ending.err().map(|e| e.to_string()), outcome.as_ref().err().map(|e| e.to_string()));
+            assert_eq!(ending.err().map(|e| e.cause), outcome.as_ref().err().map(|e| e.cause), "{case}");
         }
         compiled[0].1.run("n = 1; (x, y, a, b, p, m) = data(n)").1.unwrap();
         let (inspected, mut found) = (compiled[0].1.session.inspect(CALL).unwrap().0, VectorLoops(0));
