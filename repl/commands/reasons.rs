@@ -29,7 +29,10 @@ pub fn why(workspace: &mut Workspace, call: &str) -> Result<String> {
 fn outcome(Report { cost_before, cost_after, stop, .. }: &Report) -> String {
     let limit =
         if *stop > Stop::Saturated { format!(" (saturation ended at the {stop})") } else { "".into() };
-    format!("the cost goes from {cost_before:.0} to {cost_after:.0}{limit}")
+    match cost_before.round() == cost_after.round() {
+        true => format!("the cost stays at {cost_after:.0}{limit}"),
+        false => format!("the cost goes from {cost_before:.0} to {cost_after:.0}{limit}"),
+    }
 }
 
 fn chain(reasons: &[Reason], paint: Paint) -> String {

@@ -145,7 +145,10 @@ impl Forward<'_, '_> {
         let terms = [self.tangents.get(&a).map(|&da| [da, b]), self.tangents.get(&b).map(|&db| [a, db])];
         let terms: Vars =
             terms.into_iter().flatten().map(|pair| self.code.routine(Routine::Product, &pair)).collect();
-        terms.into_iter().reduce(|first, second| self.code.sum(&self.code.shape(first), first, second)).expect("an operand is active")
+        terms
+            .into_iter()
+            .reduce(|first, second| self.code.sum(&self.code.shape(first), first, second))
+            .expect("an operand is active")
     }
 
     /// A second map, which repeats what it needs of the first but for a costly element, which it reads.

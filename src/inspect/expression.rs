@@ -3,8 +3,9 @@
 //! A graph shares its parts and a line cannot, so a term is shown only as deep as fits. What lies below is
 //! the name of the variable that held it, or `…`. Checks are left out unless they are the subject.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +20,10 @@ const WIDEST: usize = 160;
 
 /// What both sides of a rewrite have in common may fill a line up to here, or else add so much to it.
 const COMFORTABLE: usize = 72;
-const LEEWAY: usize = 32;
+const LEEWAY: usize = 48;
+
+/// The sizes, in nodes, up to which shared parts are written out: the first that fits.
+const SHARED_SIZES: [usize; 4] = [64, 16, 8, 4];
 
 const DEEPEST: usize = 40;
 
@@ -36,9 +40,10 @@ pub struct Expressions<'a> {
     parameters: &'a [(Name, Ty)],
     /// Of indices and phis.
     names: FxHashMap<Op, String>,
-    /// Parts that are the first to be cut short.
-    incidental: FxHashSet<Id>,
-    incidental_depth: usize,
+    /// The parts that both sides of a rewrite have, the most nodes that one may show, and those that had more.
+    shared: FxHashSet<Id>,
+    largest_shared: usize,
+    lettered: RefCell<IndexSet<Id>>,
     fuel: Cell<usize>,
     /// Something was left out for want of depth, since this was last taken.
     is_cut: Cell<bool>,
@@ -51,8 +56,9 @@ impl<'a> Expressions<'a> {
             graph,
             parameters,
             names,
-            incidental: FxHashSet::default(),
-            incidental_depth: 0,
+            shared: FxHashSet::default(),
+            largest_shared: 0,
+            lettered: RefCell::default(),
             fuel: Cell::new(0),
             is_cut: Cell::new(false),
         }
@@ -82,20 +88,22 @@ impl<'a> Expressions<'a> {
         self.show(self.without_checks(id))
     }
 
-    /// Both sides of a rewrite, with the room going to what differs.
+    /// Both sides of a rewrite. Where they would be long, the larger parts that they share become letters.
     pub fn show_change(&mut self, sides: [Id; 2]) -> [String; 2] {
         let [before, after] = sides.map(|side| self.parts(side));
-        self.incidental = before.intersection(&after).copied().filter(|id| !sides.contains(id)).collect();
-        let mut at_depth = |depth: usize| {
-            self.incidental_depth = depth;
+        self.shared = before.intersection(&after).copied().filter(|id| !sides.contains(id)).collect();
+        let mut with_parts_up_to = |size: usize| {
+            (self.largest_shared, self.lettered) = (size, RefCell::default());
             sides.map(|side| self.show(side))
         };
-        let briefest = at_depth(0);
-        let room = briefest.each_ref().map(|text| COMFORTABLE.max(text.len() + LEEWAY));
-        let fits =
-            |shown: &[String; 2]| (0..2).all(|k| (briefest[k].len()..=room[k]).contains(&shown[k].len()));
-        let fullest = (1..DEEPEST / 4).map(at_depth).take_while(fits).last();
-        self.incidental.clear();
+        let briefest = with_parts_up_to(SHARED_SIZES[SHARED_SIZES.len() - 1]);
+        let fits = |shown: &[String; 2]| {
+            (0..2).all(|k| {
+                shown[k].len() <= COMFORTABLE.max(briefest[k].len() + LEEWAY) && !shown[k].contains(ELISION)
+            })
+        };
+        let fullest = SHARED_SIZES.into_iter().map(with_parts_up_to).find(fits);
+        self.shared.clear();
         fullest.unwrap_or(briefest)
     }
 
@@ -136,6 +144,25 @@ impl<'a> Expressions<'a> {
         seen
     }
 
+    /// Counts as in a tree.
+    fn has_more_nodes(&self, id: Id, most: usize) -> bool {
+        let mut pending = vec![id];
+        std::iter::from_fn(|| pending.pop().inspect(|&id| pending.extend(&self.graph[id].args)))
+            .nth(most)
+            .is_some()
+    }
+
+    /// The variable that held a term. Inside a loop one holds value after value, so its name would mislead.
+    fn variable(&self, id: Id) -> Option<String> {
+        self.graph.note(id).name.filter(|_| self.graph.info(id).free.is_empty()).map(|name| name.to_string())
+    }
+
+    fn letter(&self, id: Id) -> String {
+        let is_free = |letter: &String| self.parameters.iter().all(|(name, _)| name.as_str() != letter);
+        let position = self.lettered.borrow_mut().insert_full(id).0;
+        ('A'..='Z').map(String::from).filter(is_free).nth(position).unwrap_or(ELISION.into())
+    }
+
     fn without_checks(&self, mut id: Id) -> Id {
         while let Node { op: Op::Then, args } = &self.graph[id]
             && matches!(self.graph[args[0]].op, Op::Check(..))
@@ -150,19 +177,14 @@ impl<'a> Expressions<'a> {
         let Node { op, args } = &self.graph[id];
         self.fuel.set(self.fuel.get().saturating_sub(1));
         let is_small = args.iter().all(|&arg| self.graph[arg].args.is_empty()) && args.len() <= 2;
+        if self.shared.contains(&id) && self.has_more_nodes(id, self.largest_shared) {
+            return Term::atom(self.variable(id).unwrap_or_else(|| self.letter(id)));
+        }
         if !is_small && (depth == 0 || self.fuel.get() == 0) {
             self.is_cut.set(true);
-            // Inside a loop a variable holds one value after another, so its name would mislead.
-            let name = self.graph.note(id).name.filter(|_| self.graph.info(id).free.is_empty());
-            return Term::atom(name.map_or(ELISION, |name| name.as_str()));
+            return Term::atom(self.variable(id).unwrap_or(ELISION.into()));
         }
-        let below = |&arg: &Id| {
-            let turns_incidental = self.incidental.contains(&arg) && !self.incidental.contains(&id);
-            self.term(
-                arg,
-                if turns_incidental { depth.min(self.incidental_depth) } else { depth.saturating_sub(1) },
-            )
-        };
+        let below = |&arg: &Id| self.term(arg, depth.saturating_sub(1));
         match *op {
             Op::Map(..) => self.map(id, &below),
             Op::Loop(..) => self.repeat(id, None, depth.saturating_sub(1)),
@@ -274,9 +296,13 @@ impl<'a> Expressions<'a> {
             Some((slot, Op::Carried(op.level()?, slot as Slot, self.graph.info(start).ty.value()?), start))
         };
         let phis = self.graph[args[1]].args.iter().enumerate().filter_map(phi).collect_vec();
-        let starts = phis
-            .iter()
-            .map(|&(_, phi, start)| format!("{} = {}; ", self.plain(phi, &[]), self.term(start, depth)));
+        let starts = phis.iter().map(|&(_, phi, start)| {
+            [self.plain(phi, &[]), self.term(start, depth)].map(|term| term.to_string())
+        });
+        let starts: String = starts
+            .filter(|[phi, start]| phi != start)
+            .map(|[phi, start]| format!("{phi} = {start}; "))
+            .collect();
         let head = match self.graph.as_int(args[0]) {
             Some(i64::MAX) => "while true".into(),
             _ => self.generator(*op, &self.term(args[0], depth)),
@@ -293,7 +319,6 @@ impl<'a> Expressions<'a> {
             None => phis.iter().map(|&(_, phi, _)| self.plain(phi, &[])).collect(),
         };
         let result = self.plain(Op::Bundle, &values);
-        let starts: String = starts.collect();
         Term::atom(format!("{{ {starts}{head} {{ {} }}; {result} }}", self.round(args[2], &phis, depth)))
     }
 

@@ -111,7 +111,9 @@ impl Lowerer<'_> {
             .is_some_and(|&(first, size)| first != site && size > LARGEST_REPEATED);
         let open = self.body.frames.iter().filter(|frame| frame.kind == kind).count();
         // A derivative would keep, in each frame, all that the inlined levels keep.
-let unrolls = self.context.depth == 0 && (1..UNROLLED_LEVELS).contains(&open) && self.inlining.steps < self.body.unrolls_until;
+        let unrolls = self.context.depth == 0
+            && (1..UNROLLED_LEVELS).contains(&open)
+            && self.inlining.steps < self.body.unrolls_until;
         if is_large || (!unrolls && (open > 0 || self.is_being_specialized(&kind))) {
             return self.call_specialized(function, callee, &arguments, kind);
         }

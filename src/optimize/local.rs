@@ -36,7 +36,11 @@ impl Rewriter<'_> {
                         terms.folded(node).map(|scalar| terms.constant(scalar))
                     });
                     self.commute(class, node);
-if node.op == Op::Apply(Primitive::Add, Math::Derived) { self.try_rule(Native::ZeroThenIncrement, class, Some(node), |terms| beside_zero(terms, node)); }
+                    if node.op == Op::Apply(Primitive::Add, Math::Derived) {
+                        self.try_rule(Native::ZeroThenIncrement, class, Some(node), |terms| {
+                            beside_zero(terms, node)
+                        });
+                    }
                 }
                 Op::If => self.try_rule(Native::CommonOperation, class, Some(node), |terms| {
                     common_operation(terms, node)

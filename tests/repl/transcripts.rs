@@ -86,7 +86,9 @@ fn each_transcript_in_the_manual_is_true() {
 
 #[test]
 fn each_built_in_has_an_example_that_is_true() {
-    for name in whisk::lower::built_in_names().chain(["fn", "fast", "rule", "for", "while", "if", "param"]) {
+    for name in
+        whisk::lower::built_in_names().chain(["fn", "fast", "rule", "for", "while", "if", "param", "deriv"])
+    {
         let help = repl(&format!(":help {name}")).success();
         let example = help.split("\n\n").nth(1).unwrap_or("").to_string();
         let has_example = example.starts_with(PROMPT) && example.contains(name);

@@ -186,17 +186,26 @@ impl Code {
 
     /// Replaces the element, or the row, of `array` at `index`.
     pub fn store(&mut self, array: Var, index: Var, row: Var) -> Var {
-        self.update(array, &self.shape(array)[1..], Order::Independent, &mut vec![], &mut |code, array, at| {
-            let element = code.get(row, at);
-            code.set(array, &[&[index], at].concat(), element)
-        })
+        self.update(
+            array,
+            &self.shape(array)[1..],
+            Order::Independent,
+            &mut vec![],
+            &mut |code, array, at| {
+                let element = code.get(row, at);
+                code.set(array, &[&[index], at].concat(), element)
+            },
+        )
     }
 
     /// A nest of loops that carry an array, which `change` changes at each index of `shape`.
-pub fn update(
+    pub fn update(
         &mut self,
         array: Var,
-        shape: &[Var], order: Order, at: &mut Vars, change: &mut dyn FnMut(&mut Code, Var, &[Var]) -> Var,
+        shape: &[Var],
+        order: Order,
+        at: &mut Vars,
+        change: &mut dyn FnMut(&mut Code, Var, &[Var]) -> Var,
     ) -> Var {
         let Some(&count) = shape.get(at.len()) else { return change(self, array, at) };
         self.open();
@@ -204,8 +213,8 @@ pub fn update(
         at.push(index);
         let next = self.update(phi, shape, order, at, change);
         let goes_on = self.constant(Scalar::Bool(true));
-let round = self.close(vec![index, phi], vec![next, goes_on]);
-self.repeat(order, count, vec![array], round)[0]
+        let round = self.close(vec![index, phi], vec![next, goes_on]);
+        self.repeat(order, count, vec![array], round)[0]
     }
 
     /// A variable of the same type and shape.
@@ -216,10 +225,7 @@ self.repeat(order, count, vec![array], round)[0]
     }
 
     pub fn repeat(&mut self, order: Order, count: Var, starts: Vars, round: Block) -> Vars {
-        self.with_blocks(
-            Action::Op(Op::Loop(0, order)), [vec![count], starts].concat(),
-            vec![round],
-        )
+        self.with_blocks(Action::Op(Op::Loop(0, order)), [vec![count], starts].concat(), vec![round])
     }
 
     pub fn branch(&mut self, test: Var, arms: [Block; 2]) -> Vars {

@@ -213,8 +213,8 @@ impl<'s, 'a> Importer<'s, 'a> {
                 let array = self.value(args[0])?;
                 self.code().shape(array)[usize::from(axis)]
             }
-            
-Op::Get => self.get(id, anchor)?,
+
+            Op::Get => self.get(id, anchor)?,
             Op::Mark(mark) => self.mark(id, mark)?,
             Op::If => return self.branch(id, anchor),
             Op::Map(level, _) => self.map(id, level, anchor)?,

@@ -103,11 +103,17 @@ impl Code {
     ) -> Var {
         let (one, zero) = (self.int(1), self.int(0));
         let totals = self.zeros(Kind::Float, &[&[one], shape].concat());
-        let totals = self.update(totals, &[shape, summed].concat(), Order::Sequential, &mut vec![], &mut |code, totals, at| {
-            let (kept, rest) = at.split_at(shape.len());
-            let element = term(code, kept, rest);
-            code.increment(totals, &[&[zero], kept].concat(), &[], &mut |_, _| element)
-        });
+        let totals = self.update(
+            totals,
+            &[shape, summed].concat(),
+            Order::Sequential,
+            &mut vec![],
+            &mut |code, totals, at| {
+                let (kept, rest) = at.split_at(shape.len());
+                let element = term(code, kept, rest);
+                code.increment(totals, &[&[zero], kept].concat(), &[], &mut |_, _| element)
+            },
+        );
         self.get(totals, &[zero])
     }
 

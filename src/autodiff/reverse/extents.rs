@@ -14,8 +14,13 @@ use crate::stack::deeper;
 pub type Tests = FxHashMap<Var, [Var; 2]>;
 
 pub fn tests(code: &Code, block: &Block) -> Tests {
-    let is_test = |test: &&Statement| matches!(test.op(), Some(Op::Apply(Primitive::Eq, _))) && code.ty(test.operands[0]) == Ty::INT;
-    nested(&block.statements).filter(is_test).map(|test| (test.results[0], [test.operands[0], test.operands[1]])).collect()
+    let is_test = |test: &&Statement| {
+        matches!(test.op(), Some(Op::Apply(Primitive::Eq, _))) && code.ty(test.operands[0]) == Ty::INT
+    };
+    nested(&block.statements)
+        .filter(is_test)
+        .map(|test| (test.results[0], [test.operands[0], test.operands[1]]))
+        .collect()
 }
 
 /// For an int, an equal one that is defined no later.
@@ -26,11 +31,14 @@ impl Equals {
     /// These, and what the checks of a block add.
     pub fn within(&self, code: &Code, block: &Block, tests: &Tests) -> Equals {
         let mut equals = self.clone();
-        let checks = block.statements.iter().filter(|statement| matches!(statement.op(), Some(Op::Check(..))));
+        let checks =
+            block.statements.iter().filter(|statement| matches!(statement.op(), Some(Op::Check(..))));
         for pair in checks.filter_map(|check| tests.get(&check.operands[0])) {
             let mut pair = pair.map(|var| equals.earliest(var));
             pair.sort_by_key(|&var| (code.as_constant(var).is_none(), code.depth(var), var));
-            equals.0.extend((pair[0] != pair[1] && code.as_constant(pair[1]).is_none()).then_some((pair[1], pair[0])));
+            equals.0.extend(
+                (pair[0] != pair[1] && code.as_constant(pair[1]).is_none()).then_some((pair[1], pair[0])),
+            );
         }
         equals
     }

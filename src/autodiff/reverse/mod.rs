@@ -55,11 +55,11 @@ struct Sweep<'a, 'c> {
     /// The sum of the contributions so far. A value that has none here has had none.
     adjoints: FxHashMap<Var, Var>,
     /// The adjoints that were made whole, and are not being added to in place.
-whole: VarSet,
-tests: extents::Tests,
-/// In the block being reversed.
-equals: extents::Equals,
-/// The arrays that hold what a loop has kept.
+    whole: VarSet,
+    tests: extents::Tests,
+    /// In the block being reversed.
+    equals: extents::Equals,
+    /// The arrays that hold what a loop has kept.
     tapes: VarSet,
     /// As the forward pass leaves them.
     heaps: Heaps,
@@ -74,7 +74,14 @@ impl<'a, 'c> Sweep<'a, 'c> {
         shared: &[Var],
     ) -> Self {
         let (volatile, heaps) = (flows::volatile(code, block, shared), heaps::fresh(code));
-        Sweep { tests: extents::tests(code, block), equals: Default::default(), whole: VarSet::default(), code, callees, activity, volatile,
+        Sweep {
+            tests: extents::tests(code, block),
+            equals: Default::default(),
+            whole: VarSet::default(),
+            code,
+            callees,
+            activity,
+            volatile,
             adjoints: FxHashMap::default(),
             tapes: VarSet::default(),
             heaps,
@@ -91,7 +98,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
     /// [`Sweep::block`], where the reverse block is open and has been seeded.
     fn finish_block(&mut self, block: Block, wanted: &[Var]) -> Result<(Block, Block)> {
         let (mut pieces, equals) = (vec![], self.equals.within(self.code, &block, &self.tests));
-let outer = std::mem::replace(&mut self.equals, equals);
+        let outer = std::mem::replace(&mut self.equals, equals);
         for statement in block.statements.into_iter().rev() {
             pieces.push(deeper(|| self.statement(statement))?);
         }
@@ -100,7 +107,7 @@ let outer = std::mem::replace(&mut self.equals, equals);
         let mut reverse = self.code.close(vec![], adjoints);
         std::mem::replace(&mut self.equals, outer).apply(&mut reverse.statements);
         remove_dead(&mut reverse.statements, &mut reverse.yields.iter().copied().collect());
-Ok((Block { statements, ..block }, reverse))
+        Ok((Block { statements, ..block }, reverse))
     }
 
     /// Puts the reverse pass straight after the forward one, and returns what it yields.
@@ -137,7 +144,9 @@ Ok((Block { statements, ..block }, reverse))
         let term = term(self.code);
         let total = match self.adjoints.get(&var).copied() {
             None => term,
-            Some(old) if !self.code.is_array(var) || self.whole.contains(&old) => self.code.sum(&self.code.shape(var), old, term),
+            Some(old) if !self.code.is_array(var) || self.whole.contains(&old) => {
+                self.code.sum(&self.code.shape(var), old, term)
+            }
             Some(_) => return self.scatter(var, &[], &mut |code, at| code.get(term, at)),
         };
         self.assign(var, total);
@@ -168,7 +177,7 @@ Ok((Block { statements, ..block }, reverse))
         match statement.op() {
             Some(Op::If) => return self.branch(statement),
             Some(Op::Map(..)) if self.transposes(&statement)? => return Ok(vec![statement]),
-Some(Op::Map(..) | Op::Loop(..)) => return self.rounds(statement),
+            Some(Op::Map(..) | Op::Loop(..)) => return self.rounds(statement),
             Some(Op::Call(callee)) => return self.call(callee, statement),
             _ => {}
         }
@@ -248,7 +257,9 @@ Some(Op::Map(..) | Op::Loop(..)) => return self.rounds(statement),
             let in_order = |own: Var, other: Var| if is_left { [own, other] } else { [other, own] };
             if self.code.ty(other).rank == 2 {
                 self.contribute(operand, |code| {
-                    let transposed = code.transpose(other); code.routine(Routine::Product, &in_order(adjoint, transposed)) });
+                    let transposed = code.transpose(other);
+                    code.routine(Routine::Product, &in_order(adjoint, transposed))
+                });
             } else if self.activity.is_active(operand) {
                 let [column, row] = in_order(adjoint, other);
                 self.scatter(operand, &[], &mut |code, at| {

@@ -45,27 +45,37 @@ struct Read {
 impl Sweep<'_, '_> {
     /// Writes the adjoint of a map if it is such a nest, and tells whether it was.
     pub(super) fn transposes(&mut self, map: &Statement) -> Result<bool> {
-        let Some((nest, reads)) = self.nest(map).and_then(|nest| self.reads(&nest).map(|reads| (nest, reads))) else {
+        let Some((nest, reads)) =
+            self.nest(map).and_then(|nest| self.reads(&nest).map(|reads| (nest, reads)))
+        else {
             return Ok(false);
         };
         let adjoint = self.take(map.results[0]);
         for read in reads {
             let term = self.gather(&nest, &read, [map.results[0], adjoint])?;
-            if read.is_whole { self.accumulate_whole(read.source, term) } else { self.patch(&nest, &read, term) }
+            if read.is_whole {
+                self.accumulate_whole(read.source, term)
+            } else {
+                self.patch(&nest, &read, term)
+            }
         }
         Ok(true)
     }
 
     fn nest(&self, map: &Statement) -> Option<Nest> {
-        let (mut nest, mut map) = (Nest { axes: vec![], collected: vec![], body: Block::default(), stored: None }, map);
+        let (mut nest, mut map) =
+            (Nest { axes: vec![], collected: vec![], body: Block::default(), stored: None }, map);
         loop {
             let (sink, round, count) = (map.sink()?, &map.blocks[0], map.operands[0]);
-            let is_rectangular = nest.axes.iter().all(|&(index, _)| self.code.depth(count) < self.code.depth(index));
+            let is_rectangular =
+                nest.axes.iter().all(|&(index, _)| self.code.depth(count) < self.code.depth(index));
             nest.axes.push((round.parameters[0], count));
             nest.collected.extend((sink == Sink::Collect).then_some(round.parameters[0]));
-            let (inner, scalars): (Vec<_>, Vec<_>) = round.statements.iter().partition(|statement| !statement.blocks.is_empty());
+            let (inner, scalars): (Vec<_>, Vec<_>) =
+                round.statements.iter().partition(|statement| !statement.blocks.is_empty());
             let is_scalar = |statement: &&Statement| {
-                statement.op().is_some_and(|op| op.is_light() || matches!(op, Op::Check(..))) && statement.results.iter().all(|&result| !self.code.is_array(result))
+                statement.op().is_some_and(|op| op.is_light() || matches!(op, Op::Check(..)))
+                    && statement.results.iter().all(|&result| !self.code.is_array(result))
             };
             (is_rectangular && scalars.iter().all(is_scalar)).then_some(())?;
             nest.body.statements.extend(scalars.into_iter().cloned());
@@ -75,7 +85,11 @@ impl Sweep<'_, '_> {
                     nest.body.yields = round.yields.clone();
                     return Some(Nest { stored: map.costly_element(), ..nest });
                 }
-                [only] if only.results == round.yields && round.statements.last()?.results == only.results => map = only,
+                [only]
+                    if only.results == round.yields && round.statements.last()?.results == only.results =>
+                {
+                    map = only
+                }
                 _ => return None,
             }
         }
@@ -83,12 +97,24 @@ impl Sweep<'_, '_> {
 
     /// `None` unless each active read has a map for each index that moves, and each volatile array is read whole.
     fn reads(&self, nest: &Nest) -> Option<Vec<Read>> {
-        let scalars = nest.body.inputs().into_iter().filter(|&var| !self.code.is_array(var) && self.activity.is_active(var));
-        let mut reads = scalars.map(|var| Read { source: var, element: var, indices: vec![], axes: vec![], is_whole: true }).collect_vec();
-        let is_copy = nest.body.statements.iter().all(|statement| statement.op() == Some(Op::Get) || !self.activity.concerns(statement));
+        let scalars = nest
+            .body
+            .inputs()
+            .into_iter()
+            .filter(|&var| !self.code.is_array(var) && self.activity.is_active(var));
+        let mut reads = scalars
+            .map(|var| Read { source: var, element: var, indices: vec![], axes: vec![], is_whole: true })
+            .collect_vec();
+        let is_copy = nest
+            .body
+            .statements
+            .iter()
+            .all(|statement| statement.op() == Some(Op::Get) || !self.activity.concerns(statement));
         for get in nest.body.statements.iter().filter(|statement| statement.op() == Some(Op::Get)) {
             let (read, is_active) = (self.read(nest, get), self.activity.concerns(get));
-            let is_at_hand = !self.volatile.contains(&get.operands[0]) || (is_active && is_copy) || read.as_ref().is_some_and(|read| read.is_whole);
+            let is_at_hand = !self.volatile.contains(&get.operands[0])
+                || (is_active && is_copy)
+                || read.as_ref().is_some_and(|read| read.is_whole);
             is_at_hand.then_some(())?;
             if is_active {
                 reads.push(read?);
@@ -99,13 +125,22 @@ impl Sweep<'_, '_> {
 
     fn read(&self, nest: &Nest, get: &Statement) -> Option<Read> {
         let (&source, indices) = get.operands.split_first()?;
-        let axes: Vec<Option<(Var, Var)>> = indices.iter().map(|&index| nest.follows(index)).collect::<Option<_>>()?;
+        let axes: Vec<Option<(Var, Var)>> =
+            indices.iter().map(|&index| nest.follows(index)).collect::<Option<_>>()?;
         let spans = |(&index, axis, extent): (&Var, &Option<(Var, Var)>, Var)| {
-            axis.is_some_and(|(own, count)| own == index && self.equals.earliest(count) == self.equals.earliest(extent))
+            axis.is_some_and(|(own, count)| {
+                own == index && self.equals.earliest(count) == self.equals.earliest(extent)
+            })
         };
         let is_whole = izip!(indices, &axes, self.code.shape(source)).all(spans);
         let axes = axes.into_iter().flatten().collect_vec();
-        axes.iter().all_unique().then(|| Read { source, element: get.results[0], indices: indices.to_vec(), axes, is_whole })
+        axes.iter().all_unique().then(|| Read {
+            source,
+            element: get.results[0],
+            indices: indices.to_vec(),
+            axes,
+            is_whole,
+        })
     }
 
     /// Adds the contribution to a read to the part of the array that it has read.
@@ -139,7 +174,8 @@ impl Sweep<'_, '_> {
         }
         let (outer, seed) = (std::mem::take(&mut self.adjoints), self.code.get(adjoint, &nest.collected));
         self.accumulate(nest.body.yields[0], seed);
-        for statement in nest.body.statements.iter().rev().filter(|statement| statement.op() != Some(Op::Get)) {
+        for statement in nest.body.statements.iter().rev().filter(|statement| statement.op() != Some(Op::Get))
+        {
             self.statement(statement.clone())?;
         }
         let term = self.take(read.element);
@@ -147,7 +183,11 @@ impl Sweep<'_, '_> {
         Ok((0..axes.len()).rev().fold(term, |inner, axis| {
             let round = self.code.close(vec![axes[axis].0], vec![inner]);
             let extents = axes[axis..kept.max(axis + 1)].iter().map(|&(_, extent)| extent).collect_vec();
-            self.code.map(if axis < kept { Sink::Collect } else { Sink::Fold(Primitive::Add) }, &extents, round)
+            self.code.map(
+                if axis < kept { Sink::Collect } else { Sink::Fold(Primitive::Add) },
+                &extents,
+                round,
+            )
         }))
     }
 }
@@ -159,7 +199,9 @@ impl Nest {
 
     /// The map that an index moves with, one step a round, if it moves. `None` if it moves in any other way.
     fn follows(&self, index: Var) -> Option<Option<(Var, Var)>> {
-        let Some(definition) = self.definition(index) else { return Some(self.axes.iter().copied().find(|&(own, _)| own == index)) };
+        let Some(definition) = self.definition(index) else {
+            return Some(self.axes.iter().copied().find(|&(own, _)| own == index));
+        };
         let Some(Op::Apply(Primitive::Add | Primitive::Sub, _)) = definition.op() else { return None };
         let [a, b] = [self.follows(definition.operands[0])?, self.follows(definition.operands[1])?];
         (a.is_none() || b.is_none()).then_some(a.or(b))

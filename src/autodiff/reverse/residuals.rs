@@ -34,8 +34,8 @@ pub struct Residuals {
     kept: Vars,
     /// The variables that the forward block defines.
     local: VarSet,
-equals: Equals,
-/// The statements that define a variable, to be written ahead of its first use.
+    equals: Equals,
+    /// The statements that define a variable, to be written ahead of its first use.
     restorers: FxHashMap<Var, Vec<Statement>>,
 }
 
@@ -68,13 +68,17 @@ impl Residuals {
             }
             planner.wanted.extend(extents);
         };
-        let mut repeated: Vec<Statement> = repeated.into_iter().map(|position| forward.statements[position].clone()).collect();
+        let mut repeated: Vec<Statement> =
+            repeated.into_iter().map(|position| forward.statements[position].clone()).collect();
         remove_checks(&mut repeated);
         equals.apply(&mut repeated);
         Residuals {
             repeated,
             kept: order.into_iter().filter(|var| kept.contains(var)).collect(),
-            local, equals, restorers: FxHashMap::default() }
+            local,
+            equals,
+            restorers: FxHashMap::default(),
+        }
     }
 
     pub fn kept(&self) -> Vars {
@@ -82,15 +86,16 @@ impl Residuals {
     }
 
     pub fn is_local(&self, var: Var) -> bool {
-        self.local.contains(&self.equals.earliest(var)) }
+        self.local.contains(&self.equals.earliest(var))
+    }
 
     pub fn restore(&mut self, code: &mut Code, var: Var, value: impl FnOnce(&mut Code) -> Var) {
         code.open();
         let value = value(code);
         code.define(var, value);
         let mut statements = code.take();
-self.equals.apply(&mut statements);
-self.restorers.insert(var, statements);
+        self.equals.apply(&mut statements);
+        self.restorers.insert(var, statements);
     }
 
     /// The reverse block, after the statements that define what it reads.
@@ -138,7 +143,9 @@ impl Planner<'_> {
                 continue;
             }
             match sources.get(&var) {
-                Some(&position) if repeated.insert(position) => pending.extend(self.forward.statements[position].inputs()),
+                Some(&position) if repeated.insert(position) => {
+                    pending.extend(self.forward.statements[position].inputs())
+                }
                 Some(_) => {}
                 None => _ = kept.insert(var),
             }
@@ -182,7 +189,7 @@ impl Planner<'_> {
                 Routine::Product | Routine::Solve | Routine::Cholesky | Routine::Sort | Routine::ArgSort
             ),
             Some(Op::Loop(_, order)) => order == Order::Independent,
-Some(Op::Call(_)) => false,
+            Some(Op::Call(_)) => false,
             _ => statement.sink().is_none_or(|sink| sink == Sink::Collect),
         };
         let leaves_tape =

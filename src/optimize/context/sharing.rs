@@ -406,7 +406,9 @@ impl Survey<'_> {
             count => {
                 is_light
                     && reads.iter().all(is_once)
-                    && (element.cost <= CHEAP || (count - 1) as f64 * element.cost <= STORING || (count <= FEW && reads.iter().all(|read| read.loops == 0)))
+                    && (element.cost <= CHEAP
+                        || (count - 1) as f64 * element.cost <= STORING
+                        || (count <= FEW && reads.iter().all(|read| read.loops == 0)))
             }
         }
     }

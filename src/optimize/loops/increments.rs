@@ -49,7 +49,9 @@ pub fn onto_map(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundings) -
     let patch = Patch::of(repeat, terms).filter(|patch| is_fresh(terms, patch.array, around))?;
     let is_whole = |(axis, (first, run)): (usize, &(Affine, Option<Run>))| {
         let count = run.map(|run| terms.form(run.count));
-        first.as_constant() == Some(0) && count.is_some() && count == terms.extent(patch.array, axis).map(|extent| terms.form(extent))
+        first.as_constant() == Some(0)
+            && count.is_some()
+            && count == terms.extent(patch.array, axis).map(|extent| terms.form(extent))
     };
     patch.axes.iter().enumerate().all(is_whole).then(|| patch.as_map(repeat, terms, true))?
 }
@@ -80,14 +82,19 @@ fn innermost(terms: &Terms, array: Id) -> Option<Id> {
 
 /// Whether an array is computed whole just for this loop. A view is not: it can be updated in place.
 fn is_fresh(terms: &Terms, array: Id, around: &Surroundings) -> bool {
-    (around.is_only_use)(0) && innermost(terms, array).is_some_and(|element| terms.node(element).op != Op::Get)
+    (around.is_only_use)(0)
+        && innermost(terms, array).is_some_and(|element| terms.node(element).op != Op::Get)
 }
 
 /// The length of a range, but negative where the range is empty.
 fn span(terms: &Terms, count: Id) -> Affine {
     match terms.node(count).applies() {
-        Some((Primitive::Max, &[span, zero] | &[zero, span])) if terms.as_int(zero) == Some(0) => Some(terms.form(span)),
-        Some((Primitive::Steps, &[start, stop, step])) if terms.as_int(step) == Some(1) => terms.form(stop).plus(-1, &terms.form(start)),
+        Some((Primitive::Max, &[span, zero] | &[zero, span])) if terms.as_int(zero) == Some(0) => {
+            Some(terms.form(span))
+        }
+        Some((Primitive::Steps, &[start, stop, step])) if terms.as_int(step) == Some(1) => {
+            terms.form(stop).plus(-1, &terms.form(start))
+        }
         _ => None,
     }
     .unwrap_or_else(|| terms.form(count))
@@ -99,9 +106,15 @@ fn gap(a: &Affine, b: &Affine) -> Option<i128> {
 }
 
 /// The least range that holds two, under the loop of the second.
-fn hull(terms: &mut Terms, a: &(Affine, Option<Run>), b: &(Affine, Option<Run>)) -> Option<(Affine, Option<Run>)> {
+fn hull(
+    terms: &mut Terms,
+    a: &(Affine, Option<Run>),
+    b: &(Affine, Option<Run>),
+) -> Option<(Affine, Option<Run>)> {
     let shift = gap(&a.0, &b.0)?;
-    let (Some(first), Some(second)) = (a.1, b.1) else { return (shift == 0 && a.1.is_none() && b.1.is_none()).then(|| b.clone()) };
+    let (Some(first), Some(second)) = (a.1, b.1) else {
+        return (shift == 0 && a.1.is_none() && b.1.is_none()).then(|| b.clone());
+    };
     let beyond = shift + gap(&span(terms, first.count), &span(terms, second.count))?;
     let (start, growth) = (b.0.clone().offset(shift.min(0)), beyond.max(0) - shift.min(0));
     let (length, zero) = (terms.sum(&span(terms, second.count).offset(growth)), terms.int(0));
@@ -118,11 +131,18 @@ impl Patch {
             let own = |run: &&Run| terms.mentions(index, run.level);
             let run = unused.next_if(own).copied();
             let variable = run.map(|run| terms.egraph.lookup(Node::leaf(Op::Index(run.level))));
-            let first = variable.map_or(Some(terms.form(index)), |variable| terms.form(index).plus(-1, &Affine::atom(variable?)))?;
-            first.terms.iter().all(|&(atom, _)| terms.info(atom).free.highest() < repeat.level).then_some((first, run))
+            let first = variable.map_or(Some(terms.form(index)), |variable| {
+                terms.form(index).plus(-1, &Affine::atom(variable?))
+            })?;
+            first
+                .terms
+                .iter()
+                .all(|&(atom, _)| terms.info(atom).free.highest() < repeat.level)
+                .then_some((first, run))
         };
         let axes = indices.iter().map(axis).collect::<Option<_>>()?;
-        let is_box = unused.peek().is_none() && runs.iter().all(|run| terms.info(run.count).free.highest() < repeat.level);
+        let is_box = unused.peek().is_none()
+            && runs.iter().all(|run| terms.info(run.count).free.highest() < repeat.level);
         is_box.then(|| Patch { array: repeat.starts[0], axes, term: terms.chained(&steps, term) })
     }
 
@@ -186,23 +206,31 @@ impl Patch {
             let end = terms.add(Op::Bundle, [next, goes_on]);
             body = terms.chained(&[(Op::Let, inner)], end);
         }
-        (repeat.count, repeat.starts, repeat.body, repeat.order) = (runs[0].count, vec![self.array], body, Order::Independent);
+        (repeat.count, repeat.starts, repeat.body, repeat.order) =
+            (runs[0].count, vec![self.array], body, Order::Independent);
     }
 }
 
 /// The indices and the term of the one increment in a nest of loops, with the loops and the steps on the way.
-fn nest(repeat: &Repeat, terms: &mut Terms, runs: &mut Vec<Run>, steps: &mut Vec<(Op, Id)>) -> Option<(Vec<Id>, Id)> {
+fn nest(
+    repeat: &Repeat,
+    terms: &mut Terms,
+    runs: &mut Vec<Run>,
+    steps: &mut Vec<(Op, Id)>,
+) -> Option<(Vec<Id>, Id)> {
     let ([end], [start]) = (&repeat.ends(terms)[..], &repeat.starts[..]) else { return None };
     (terms.info(*start).ty.is_array() && repeat.is_whole(terms) && repeat.is_only_loop()).then_some(())?;
     let (phi, Node { op, args }) = (repeat.phi(terms, 0), terms.node(end.nexts[0]).clone());
     let (chain, mut dependence) = (terms.chain(repeat.body).0, Dependence::new(repeat.level));
     chain.iter().all(|&(op, _)| op == Op::Let).then_some(())?;
     runs.push(Run { level: repeat.level, count: repeat.count });
-    let work = dependence.free_steps(terms, chain).into_iter().filter(|&(_, step)| !terms.node(step).op.is_light());
+    let work =
+        dependence.free_steps(terms, chain).into_iter().filter(|&(_, step)| !terms.node(step).op.is_light());
     steps.extend(work);
     let (indices, term) = match (op, &args[..]) {
         (Op::Out(..), &[inner]) if steps.is_empty() => {
-            let inner = Repeat::of(terms, inner).filter(|inner| inner.starts == [phi] && inner.level > repeat.level)?;
+            let inner = Repeat::of(terms, inner)
+                .filter(|inner| inner.starts == [phi] && inner.level > repeat.level)?;
             nest(&inner, terms, runs, steps)?
         }
         (Op::Set, &[array, ref indices @ .., sum]) if array == phi && terms.node(sum).op == ADD => {
@@ -213,5 +241,5 @@ fn nest(repeat: &Repeat, terms: &mut Terms, runs: &mut Vec<Run>, steps: &mut Vec
         _ => return None,
     };
     let is_free = indices.iter().chain([&term]).all(|&part| dependence.of(terms, part, None) == 0);
-is_free.then_some((indices, term))
+    is_free.then_some((indices, term))
 }

@@ -41,7 +41,8 @@ const TOPICS: &[(&str, &str)] = topics!(
     "phi",
     "fusion",
     "loops",
-    "linalg", "adjoint"
+    "linalg",
+    "adjoint"
 );
 
 static BUILT_IN: LazyLock<Vec<Arc<Rule>>> = LazyLock::new(|| {
