@@ -67,7 +67,7 @@ impl Mark {
 
 impl Decimal {
     #[inline]
-    fn of(number: &[u8], mark: Mark) -> Option<Decimal> {
+    pub fn of(number: &[u8], mark: Mark) -> Option<Decimal> {
         let position = number.iter().position(|&byte| byte == mark.byte())?;
         let (whole, fraction) = (&number[..position], &number[position + 1..]);
         Some(Decimal { mark, could_group_thousands: is_group(fraction) && is_leading_group(whole) })

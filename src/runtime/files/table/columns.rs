@@ -3,6 +3,8 @@
 
 use std::io;
 
+use csv::ByteRecord;
+
 use super::super::{quoted, refuse};
 use super::cells::{Cell, Decimal, Mark};
 use super::layout::{Layout, is_comment};
@@ -32,11 +34,13 @@ impl Table {
     }
 
     pub fn of(block: &Block, layout: &Layout) -> io::Result<Table> {
+        if let Some(table) = Table::of_bare_numbers(block, layout) {
+            return Ok(table);
+        }
         let mut table = Table::new(layout.width);
         block.rows(layout.separator, |line, row| {
-            let is_skipped = line < layout.first_line
-                || is_comment(row[0], layout.separator)
-                || row.iter().all(|cell| is_empty(cell));
+            let is_skipped =
+                line < layout.first_line || is_comment(&row[0], layout.separator) || row.iter().all(is_empty);
             if !is_skipped {
                 layout.check_width(line, row.len())?;
                 table.push(line, row);
@@ -46,7 +50,28 @@ impl Table {
         Ok(table)
     }
 
-    fn push(&mut self, line: u64, row: &[&[u8]]) {
+    /// The short cut for a block that holds nothing else. A number shows where it ends, so no cell is
+    /// looked at twice.
+    fn of_bare_numbers(block: &Block, layout: &Layout) -> Option<Table> {
+        let (mut table, mut rest, mut line) = (Table::new(layout.width), &block.text[..], block.first_line);
+        while !rest.is_empty() {
+            for (position, column) in table.columns.iter_mut().enumerate() {
+                while let [b' ', after @ ..] = rest {
+                    rest = after;
+                }
+                let (number, length) = fast_float2::parse_partial(rest).ok()?;
+                let end = if position + 1 < layout.width { layout.separator } else { b'\n' };
+                let (cell, after) = rest.split_at(length);
+                rest = after.strip_prefix(&[end])?;
+                column.note_bare_number(cell, line);
+                table.numbers.push(number);
+            }
+            line += 1;
+        }
+        (block.first_line >= layout.first_line).then_some(table)
+    }
+
+    fn push(&mut self, line: u64, row: &ByteRecord) {
         self.numbers.extend(self.columns.iter_mut().zip(row).map(|(column, cell)| column.read(cell, line)));
     }
 
@@ -90,6 +115,11 @@ impl Table {
     }
 }
 
+#[cold]
+fn witness(cell: &[u8], line: u64) -> Witness {
+    Box::new((quoted(String::from_utf8_lossy(cell).trim()), line))
+}
+
 fn is_empty(cell: &[u8]) -> bool {
     !cell.last().is_some_and(u8::is_ascii_alphanumeric) && Cell::of(cell) == Cell::Empty
 }
@@ -100,18 +130,32 @@ impl Column {
         if self.first_text.is_some() {
             return f64::NAN;
         }
-        let witness = || Box::new((quoted(String::from_utf8_lossy(bytes).trim()), line));
         let cell = Cell::of(bytes);
         self.is_filled |= cell != Cell::Empty;
         match cell {
-            Cell::Number(_, Some(Decimal { mark, could_group_thousands: true })) => {
-                self.first_doubtful[mark as usize].get_or_insert_with(witness);
-            }
-            Cell::Number(_, Some(Decimal { mark, .. })) => self.is_surely_decimal[mark as usize] = true,
-            Cell::Text => self.first_text = Some(witness()),
+            Cell::Number(_, Some(decimal)) => self.note(decimal, bytes, line),
+            Cell::Text => self.first_text = Some(witness(bytes, line)),
             _ => {}
         }
         if let Cell::Number(number, _) = cell { number } else { f64::NAN }
+    }
+
+    #[inline]
+    fn note_bare_number(&mut self, bytes: &[u8], line: u64) {
+        self.is_filled = true;
+        let has_three_decimals = matches!(bytes, [.., b'.', _, _, _]);
+        let can_tell_more = has_three_decimals || !self.is_surely_decimal[Mark::Point as usize];
+        if can_tell_more && let Some(decimal) = Decimal::of(bytes, Mark::Point) {
+            self.note(decimal, bytes, line);
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, Decimal { mark, could_group_thousands }: Decimal, bytes: &[u8], line: u64) {
+        match could_group_thousands {
+            true => _ = self.first_doubtful[mark as usize].get_or_insert_with(|| witness(bytes, line)),
+            false => self.is_surely_decimal[mark as usize] = true,
+        }
     }
 
     fn merge(&mut self, later: Column) {

@@ -14,11 +14,15 @@
 
 use std::io;
 
+use csv::ByteRecord;
+
 use super::cells::Cell;
 use super::refuse;
 use super::text::Block;
 
+/// The sample has at most so many rows, and of a wide table only enough to pass a preamble.
 const SAMPLED_ROWS: usize = 500;
+const SAMPLED_CELLS: usize = 50_000;
 
 pub struct Layout {
     pub separator: u8,
@@ -77,11 +81,12 @@ struct Sample {
 
 impl Sample {
     fn of(block: &Block, separator: u8) -> Sample {
-        let mut rows = vec![];
+        let (mut rows, mut cells) = (vec![], 0);
         // An open quote only ends the sample. It is reported if this separator is chosen.
         let outcome = block.rows(separator, |line, record| {
             rows.extend(Some(Row::new(line, record, separator)).filter(|row| row.filled_width() > 0));
-            Ok(rows.len() < SAMPLED_ROWS)
+            cells += record.len();
+            Ok(rows.len() < SAMPLED_ROWS && (cells < SAMPLED_CELLS || !rows.last().is_some_and(Row::is_data)))
         });
         drop(outcome);
         Sample { separator, rows }
@@ -252,12 +257,12 @@ struct Row {
 }
 
 impl Row {
-    fn new(line: u64, record: &[&[u8]], separator: u8) -> Row {
-        let is_comment = is_comment(record[0], separator);
+    fn new(line: u64, record: &ByteRecord, separator: u8) -> Row {
+        let is_comment = is_comment(&record[0], separator);
         let cells = || record.iter().skip(usize::from(is_comment && separator == b' '));
         Row {
             line,
-            cells: cells().map(|cell| Cell::of(cell)).collect(),
+            cells: cells().map(Cell::of).collect(),
             texts: cells().map(|cell| String::from_utf8_lossy(cell).trim().into()).collect(),
             is_comment,
             is_spaced: record.iter().skip(1).any(|cell| cell.starts_with(b" ")),

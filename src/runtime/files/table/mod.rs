@@ -23,16 +23,24 @@ use text::Blocks;
 
 pub use write::write;
 
+const BATCH: usize = 8;
+
 /// `usual` is the separator that the extension stands for.
 pub fn read(file: File, usual: u8) -> io::Result<Contents> {
     let mut blocks = Blocks::new(decoded(file));
     let mut batch = Vec::from_iter(blocks.next().transpose()?);
     let layout = Layout::of(batch.first().ok_or_else(|| Error::other("it is empty"))?, usual)?;
     let mut table = Table::new(layout.width);
-    while !batch.is_empty() {
-        let parts: Vec<_> = batch.par_iter().map(|block| Table::of(block, &layout)).collect();
-        parts.into_iter().try_for_each(|part| table.append(part?))?;
-        batch = blocks.by_ref().take(8).collect::<io::Result<_>>()?;
+    let mut parts: Vec<io::Result<Table>> = vec![];
+    // While one batch is parsed, the one before is stored and the one after is read.
+    while !batch.is_empty() || !parts.is_empty() {
+        let store_and_read = || {
+            parts.into_iter().try_for_each(|part| table.append(part?))?;
+            blocks.by_ref().take(BATCH).collect::<io::Result<_>>()
+        };
+        let parse = || batch.par_iter().with_max_len(1).map(|block| Table::of(block, &layout)).collect();
+        let (next, parsed) = rayon::join(store_and_read, parse);
+        (batch, parts) = (next?, parsed);
     }
     match &layout.headings {
         Some((line, headings)) => record(table, *line, headings, layout.separator),

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use csv::{ByteRecord, ReaderBuilder, Terminator};
-use memchr::{memchr, memchr_iter, memchr2_iter, memmem, memrchr_iter};
-use smallvec::SmallVec;
+use memchr::{memchr, memchr_iter, memmem, memrchr_iter};
 
 use super::refuse;
 
@@ -20,7 +19,7 @@ const LONGEST_QUOTE: usize = 8 * BLOCK;
 /// Whole lines, each of which ends in `\n` alone.
 pub struct Block {
     pub text: Vec<u8>,
-    first_line: u64,
+    pub first_line: u64,
 }
 
 pub struct Blocks<R> {
@@ -106,55 +105,31 @@ fn count(byte: u8, text: &[u8]) -> usize {
     memchr_iter(byte, text).count()
 }
 
-/// Takes the line that a row starts on and its cells, and tells whether to go on.
-pub trait Visit: FnMut(u64, &[&[u8]]) -> io::Result<bool> {}
-impl<F: FnMut(u64, &[&[u8]]) -> io::Result<bool>> Visit for F {}
-
 impl Block {
-    /// Visits the rows, each of which has at least one cell.
-    pub fn rows(&self, separator: u8, visit: impl Visit) -> io::Result<()> {
+    /// Visits each row that is not an empty line, with the line that it starts on, while `visit` says to go on.
+    pub fn rows(
+        &self,
+        separator: u8,
+        mut visit: impl FnMut(u64, &ByteRecord) -> io::Result<bool>,
+    ) -> io::Result<()> {
         let text = unpadded(&self.text, separator);
-        match memchr(b'"', &text) {
-            Some(_) => quoted_rows(&text, self.first_line, separator, visit),
-            None => plain_rows(&text, self.first_line, separator, visit),
-        }
-    }
-}
-
-/// Without quotes a row is a line, and its cells need no copying.
-fn plain_rows(text: &[u8], mut line: u64, separator: u8, mut visit: impl Visit) -> io::Result<()> {
-    let (mut cells, mut start) = (vec![], 0);
-    for end in memchr2_iter(separator, b'\n', text) {
-        cells.push(&text[start..end]);
-        start = end + 1;
-        if text[end] == b'\n' {
-            if !visit(line, &cells)? {
+        let mut builder = ReaderBuilder::new();
+        builder.delimiter(separator).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
+        // Only a row with an open quote runs on into the extra line end.
+        let (mut reader, mut row) = (builder.from_reader(text.chain(&b"\n"[..])), ByteRecord::new());
+        while reader.read_byte_record(&mut row)? {
+            let before = row.position().expect("the reader sets it");
+            let skipped = text[before.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
+            let line = self.first_line + before.line() - 1 + skipped as u64;
+            if reader.position().byte() > text.len() as u64 {
+                return refuse(format!("a quote on line {line} is never closed"));
+            }
+            if !visit(line, &row)? {
                 break;
             }
-            cells.clear();
-            line += 1;
         }
+        Ok(())
     }
-    Ok(())
-}
-
-fn quoted_rows(text: &[u8], first_line: u64, separator: u8, mut visit: impl Visit) -> io::Result<()> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).terminator(Terminator::Any(b'\n')).has_headers(false).flexible(true);
-    // Only a row with an open quote runs on into the extra line end.
-    let (mut reader, mut row) = (builder.from_reader(text.chain(&b"\n"[..])), ByteRecord::new());
-    while reader.read_byte_record(&mut row)? {
-        let before = row.position().expect("the reader sets it");
-        let skipped = text[before.byte() as usize..].iter().take_while(|&&byte| byte == b'\n').count();
-        let line = first_line + before.line() - 1 + skipped as u64;
-        if reader.position().byte() > text.len() as u64 {
-            return refuse(format!("a quote on line {line} is never closed"));
-        }
-        if !visit(line, &row.iter().collect::<SmallVec<[_; 16]>>())? {
-            break;
-        }
-    }
-    Ok(())
 }
 
 /// Removes the padding that would change how a line splits: spaces before an opening quote, and all but
