@@ -3,7 +3,7 @@
 //!
 //! ```text
 //! cargo run --example loop_depth
-//! cargo run --example loop_depth -- examples/fit.wk 'misfit(t, y, 0.3, 2.0)'
+//! cargo run --example loop_depth -- examples/nbody.wk 'energy(start)'
 //! ```
 
 use std::{env, io};

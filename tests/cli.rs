@@ -14,22 +14,6 @@ mod running {
     use super::*;
 
     #[test]
-    fn the_example_recovers_its_wave() {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let child = command(root, &["run", "examples/fit.wk", "steps=20"]).spawn().unwrap();
-        assert_holds(&Outcome::of(child).success(), &["decay 0.300, frequency 2.000", "441 fits"]);
-    }
-
-    #[test]
-    fn the_example_signal_is_what_its_script_writes() {
-        let folder = Folder::new();
-        folder.write("examples/kept.npy", include_bytes!("../examples/signal.npy"));
-        folder.piped(&["-"], include_str!("../examples/signal.wk")).success();
-        let code = r#"max(abs(load("examples/kept.npy") - load("examples/signal.npy"))) < 1e-12"#;
-        assert_eq!(folder.whisk(&["-e", code]).success(), "true\n");
-    }
-
-    #[test]
     fn a_script_runs_with_or_without_the_word_run() {
         assert_eq!(whisk(&["run", "script.wk"]).success(), "1 0.5 none\n20\n");
         assert_eq!(whisk(&["script.wk"]).success(), "1 0.5 none\n20\n");
@@ -170,14 +154,14 @@ mod errors {
 
     #[test]
     fn a_missing_or_damaged_array_is_named() {
-        let (folder, whole) = (Folder::new(), include_bytes!("../examples/signal.npy"));
-        folder.write("short.npy", &whole[..1000]);
+        let (folder, whole) = (Folder::new(), include_bytes!("programs/data/single.npy"));
+        folder.write("short.npy", &whole[..whole.len() - 1]);
         folder.write("headless.npy", &whole[..20]);
         folder.write("text.npy", "1, 2, 3");
         folder.write("empty.npy", "");
         let load = |name: &str| folder.whisk(&["-e", &format!("load(\"{name}.npy\")")]);
         load("missing").failure(1, &["cannot load `missing.npy`", "<code>:1:1"]);
-        load("short").failure(1, &["`short.npy`", "needs 16000 bytes, and it holds 872"]);
+        load("short").failure(1, &["`short.npy`", "needs 24 bytes, and it holds 23"]);
         for name in ["headless", "text", "empty"] {
             load(name).failure(1, &[name, "its header is damaged"]);
         }

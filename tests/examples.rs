@@ -53,3 +53,47 @@ fn the_rules_for_pairs_remove_the_nests_and_keep_the_answer() {
         assert_eq!(report["depth"], depth);
     }
 }
+
+#[test]
+fn the_fit_has_the_certified_values_of_misra1a() {
+    let output = whisk(&["examples/fit.wk"]);
+    assert_near(&output, "capacity", &[2.3894212918e2, 2.7070075241], 1e-5);
+    assert_near(&output, "affinity", &[5.5015643181e-4, 7.2668688436e-6], 2e-11);
+}
+
+#[test]
+fn the_network_learns_the_sine() {
+    let output = whisk(&["examples/network.wk"]);
+    assert_near(&output, "between the samples", &[0.0], 0.01);
+    assert_near(&output, "is about", &[1f64.sin()], 0.01);
+}
+
+#[test]
+fn the_greeks_are_those_of_the_textbook() {
+    let (d1, d2) = (0.35f64, 0.15);
+    let cdf = |x: f64| (1.0 + libm::erf(x / 2f64.sqrt())) / 2.0;
+    let vega = 100.0 * (-d1 * d1 / 2.0).exp() / std::f64::consts::TAU.sqrt();
+    let rho = 100.0 * (-0.05f64).exp() * cdf(d2);
+    let known = [100.0 * cdf(d1) - rho, cdf(d1), vega, rho, -0.1 * vega - 0.05 * rho];
+    let output = whisk(&["examples/options.wk"]);
+    assert_near(&output, "Black-Scholes", &known, 1e-4);
+    let simulated = numbers_after(&output, "Monte Carlo");
+    assert_eq!(simulated.len(), known.len());
+    assert!(simulated.iter().zip(known).all(|(found, known)| (found / known - 1.0).abs() < 0.01), "{output}");
+}
+
+#[test]
+fn the_first_temperatures_are_recovered() {
+    let output = whisk(&["examples/heat.wk"]);
+    assert_near(&output, "off by up to", &[0.0], 1e-4);
+    assert_near(&output, "1 to 4:", &[1.0, 0.5, 0.0, 0.3], 1e-3);
+}
+
+#[test]
+fn the_script_in_the_readme_prints_what_stands_below_it() {
+    let blocks: Vec<&str> = include_str!("../README.md").split("```").skip(1).step_by(2).collect();
+    let (script, transcript) = (blocks[1], blocks[2]);
+    let output = whisk(&["-e", script]);
+    assert_near(&output, "rate", &[0.7], 0.01);
+    assert!(transcript.contains(&format!("$ whisk decay.wk\n{output}$")), "{output}");
+}
