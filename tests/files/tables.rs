@@ -50,6 +50,7 @@ fn line_ends_and_empty_rows_change_nothing() {
         "\n\ntime,depth\n\n0.5,10\r\n   \n,\n\"\",\"\"\n,,,\n# paused\n1.5,-2.25\n\n",
     ];
     assert_all_read_as(&texts, "t", CLEAN);
+    assert_all_read_as(&["x\n1\n\n \n\"\"\n3\n"], "t.x", "[1.0, nan, 3.0]");
     let utf16 = "\u{feff}time\tdepth\r\n0.5\t10\r\n1.5\t-2.25".encode_utf16().flat_map(u16::to_le_bytes);
     assert_eq!(Desk::new().read("T.TSV", utf16.collect::<Vec<u8>>(), "t").unwrap(), CLEAN);
 }

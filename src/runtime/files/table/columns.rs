@@ -7,7 +7,8 @@ use csv::ByteRecord;
 
 use super::super::{quoted, refuse};
 use super::cells::{Cell, Decimal, Mark};
-use super::layout::{Layout, is_comment};
+use super::layout::Layout;
+use super::row::is_comment;
 use super::text::Block;
 
 pub struct Table {
@@ -39,8 +40,11 @@ impl Table {
         }
         let mut table = Table::new(layout.width);
         block.rows(layout.separator, |line, row| {
-            let is_skipped =
-                line < layout.first_line || is_comment(&row[0], layout.separator) || row.iter().all(is_empty);
+            // pandas writes a missing value in a lone column as `""`, to tell it from an empty line.
+            let is_lone_gap = layout.width == 1 && row.len() == 1 && row[0].is_empty();
+            let is_skipped = line < layout.first_line
+                || is_comment(&row[0], layout.separator)
+                || (row.iter().all(is_empty) && !is_lone_gap);
             if !is_skipped {
                 layout.check_width(line, row.len())?;
                 table.push(line, row);

@@ -7,6 +7,7 @@
 mod cells;
 mod columns;
 mod layout;
+mod row;
 mod text;
 mod write;
 
