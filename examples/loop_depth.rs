@@ -8,9 +8,8 @@
 
 use std::{env, io};
 
-use whisk::diagnostic::{Error, Result};
 use whisk::schedule::{Loop, Visitor, walk_loop};
-use whisk::session::{Engine, Mode, Options, Session};
+use whisk::{Engine, Error, Mode, Options, Result, Session};
 
 const SCRIPT: &str = "fn distances(points, centre) = [sqrt(sum((p - centre) ^ 2)) for p in points]";
 const CALL: &str = "distances(rand(100, 3, seed = 1), zeros(3))";
@@ -24,9 +23,9 @@ fn main() -> Result<()> {
             [file, call] => session.run_file(file.as_ref(), Mode::Keep).map(|()| call.as_str())?,
             _ => return Err(Error::new("give a script and a call, or nothing")),
         };
-        let (compiled, _) = session.inspect(call)?;
+        let function = session.inspect(call)?;
         let mut outline = Outline::default();
-        compiled.plan.procedures.iter().for_each(|procedure| outline.block(&procedure.body));
+        function.compiled().plan.procedures.iter().for_each(|procedure| outline.block(&procedure.body));
         println!("{engine:?}: {} loops, nested {} deep", outline.lines.len(), outline.deepest);
         outline.lines.iter().for_each(|line| println!("{line}"));
     }

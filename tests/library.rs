@@ -108,6 +108,17 @@ fn rules_shape_the_extracted_program() {
 }
 
 #[test]
+fn a_gradient_is_a_function_too() {
+    let mut session = session_with(Engine::Optimized, "fn loss(p, x) = sum((p.w * x + p.b) ^ 2)");
+    let p = Value::Record(vec![("w", (&[1.0, 2.0]).into()), ("b", 1.0.into())]);
+    let function = session.function("value_and_grad(loss)", &[p.ty(), VECTOR]).unwrap();
+    let result = function.call(&[p, (&[3.0, 1.0]).into()]).unwrap();
+    let [loss, gradient] = result.tuple().unwrap();
+    assert_eq!(loss.float().unwrap(), 25.0);
+    assert_eq!(gradient.to_string(), "(w = [24.0, 6.0], b = 14.0)");
+}
+
+#[test]
 fn misuse_is_an_error() {
     let mut session = session_with(Engine::Optimized, "fn f(x) = x\nn = 1");
     let function = session.function("f", &[VECTOR]).unwrap();

@@ -59,8 +59,8 @@ fn agrees_at_every_width(cases: &str) {
             assert_eq!(ending.err().map(|e| e.cause), outcome.as_ref().err().map(|e| e.cause), "{case}");
         }
         compiled[0].1.run("n = 1; (x, y, a, b, p, m) = data(n)").1.unwrap();
-        let (inspected, mut found) = (compiled[0].1.session.inspect(CALL).unwrap().0, VectorLoops(0));
-        inspected.plan.procedures.iter().for_each(|procedure| found.block(&procedure.body));
+        let (inspected, mut found) = (compiled[0].1.session.inspect(CALL).unwrap(), VectorLoops(0));
+        inspected.compiled().plan.procedures.iter().for_each(|procedure| found.block(&procedure.body));
         assert!(found.0 > 0, "no loop is on vectors in\n{case}");
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Compiled, Engine, Mode, Options, Session};
 use crate::codegen::{Executable, Listing};
 use crate::diagnostic::{Error, Result, Span};
-use crate::inspect::{Counts, Signature, as_whisk};
+use crate::inspect::{Signature, as_whisk};
 use crate::lower::{
     Callable, Data, Lowered, Tree, annotated_type, describe_built_in, lower_call, lower_statement,
 };
@@ -69,20 +69,14 @@ impl Session {
         })
     }
 
-    /// The program that code generation gets for `call`, and how long compiling it takes in all.
-    pub fn inspect(&mut self, call: &str) -> Result<(Compiled, Duration)> {
-        self.enter(|session| {
-            let (subject, start) = (session.subject(call)?, Instant::now());
-            let compiled = session.compile(session.lower(&subject)?.program)?;
-            Executable::new(&compiled.plan, &session.host, None)?;
-            Ok((compiled, start.elapsed()))
-        })
+    /// Compiles the function in `call` for the types of those arguments, as `whisk show --json` does.
+    pub fn inspect(&mut self, call: &str) -> Result<super::Function> {
+        self.enter(|session| session.subject(call).and_then(|subject| session.function_of(&subject)))
     }
 
     /// The counts that `whisk show --json` prints.
     pub fn report(&mut self, call: &str) -> Result<serde_json::Value> {
-        let (compiled, time) = self.inspect(call)?;
-        Ok(Counts::of(&compiled.plan).to_json(&compiled.report, time))
+        Ok(self.inspect(call)?.report())
     }
 
     /// Times `call` for about as long as `budget`, and at least three times.
@@ -182,7 +176,7 @@ impl Session {
     }
 
     /// The user's function that a value is.
-    fn definition(&self, callee: &Data) -> Option<Arc<Function>> {
+    pub(super) fn definition(&self, callee: &Data) -> Option<Arc<Function>> {
         match callee {
             Tree::Function(Callable::Named(name), _) => Some(self.globals.functions[name].clone()),
             Tree::Function(Callable::Lambda(lambda), _) => Some(lambda.function.clone()),

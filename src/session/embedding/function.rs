@@ -12,8 +12,9 @@ use crate::diagnostic::{Error, Result};
 use crate::inspect::{Counts, Signature, as_whisk};
 use crate::interpret::Interpreter;
 use crate::ir::{Program, Site, Weight};
-use crate::lower::{Callable, Data, Lowered, Tree, lower_call};
+use crate::lower::Lowered;
 use crate::runtime::{self, Failure, Host, Loan};
+use crate::session::queries::Subject;
 use crate::session::{Compiled, Engine, Mode, Session};
 use crate::syntax::ast::Name;
 
@@ -48,43 +49,31 @@ impl Session {
     /// ```
     pub fn function(&mut self, function: &str, parameters: &[Type]) -> Result<Function> {
         self.enter(|session| {
-            let (expression, start) = (session.parse_expression("<function>", function)?, Instant::now());
+            let expression = session.parse_expression("<function>", function)?;
             let callee = session.evaluate(&expression, Mode::Interactive, &[])?;
-            let examples = parameters.iter().map(Type::example).collect::<Result<Vec<_>>>()?;
-            let arguments: Vec<(Name, Data)> = session.parameter_names(&callee).zip(examples).collect();
-            let lowered =
-                lower_call(&session.globals, session.settings(), &callee, &arguments, expression.span)?;
-            let parameters = arguments.iter().zip(parameters).map(|((name, _), ty)| (*name, ty.0.clone()));
-            session.finish_function(lowered, parameters.collect(), start)
+            let written = session.definition(&callee);
+            let argument = |(position, ty): (usize, &Type)| {
+                let parameter = written.as_ref().and_then(|function| function.parameters.get(position));
+                let name = parameter.map_or_else(|| format!("x{}", position + 1).into(), |p| p.name.name);
+                Ok((name, ty.example()?))
+            };
+            let arguments = parameters.iter().enumerate().map(argument).collect::<Result<_>>()?;
+            session.function_of(&Subject::Call { callee, arguments, span: expression.span })
         })
     }
 
-    /// The names that the function gives its parameters, and after them `x1`, `x2` and so on by position.
-    fn parameter_names<'a>(&'a self, callee: &'a Data) -> impl Iterator<Item = Name> {
-        let written = match callee {
-            Tree::Function(Callable::Named(name), _) => &self.globals.functions[name].parameters[..],
-            Tree::Function(Callable::Lambda(lambda), _) => &lambda.function.parameters,
-            _ => &[],
-        };
-        let numbered = (written.len() + 1..).map(|position| format!("x{position}").into());
-        written.iter().map(|parameter| parameter.name.name).chain(numbered)
-    }
-
-    fn finish_function(
-        &self,
-        Lowered { program, inputs, value, .. }: Lowered,
-        parameters: Vec<(Name, Tree<runtime::Ty>)>,
-        start: Instant,
-    ) -> Result<Function> {
+    pub(in crate::session) fn function_of(&self, subject: &Subject) -> Result<Function> {
+        let (start, lowered) = (Instant::now(), self.lower(subject)?);
+        let (signature, Lowered { program, inputs, .. }) = (subject.signature(&lowered), lowered);
         let leaves = inputs.iter().flat_map(|input| input.values(&self.globals));
-        let given = parameters.iter().flat_map(|(_, ty)| ty.leaves()).count();
+        let given = signature.parameters.iter().flat_map(|(_, ty)| ty.leaves()).count();
         let compiled = self.compile(program)?;
         let code = (self.options.engine != Engine::Interpreter)
             .then(|| Executable::new(&compiled.plan, &self.host, None))
             .transpose()?;
         let functions = &compiled.program.functions;
         Ok(Function {
-            signature: Signature { parameters, result: value },
+            signature,
             captured: leaves.skip(given).cloned().collect(),
             has_effects: functions.iter().any(|f| f.graph.info(f.root).weight == Weight::Effect),
             compiled,

@@ -7,7 +7,8 @@ use itertools::Itertools;
 use super::misuse;
 use crate::diagnostic::Result;
 use crate::lower::{Data, Tree, TypeTree};
-use crate::runtime::{Array, Kind, MAX_RANK, Scalar, Ty};
+use crate::runtime::{Kind, MAX_RANK, Ty};
+use crate::session::queries::example;
 use crate::syntax::ast::Name;
 
 /// The type of a [`Value`](super::Value). An array's rank is part of it, and its extents are not.
@@ -65,10 +66,7 @@ impl Type {
     /// Some value of this type, which is all that lowering needs.
     pub(super) fn example(&self) -> Result<Data> {
         self.validate()?;
-        self.0.try_map(&mut |ty| match ty.rank() {
-            0 => Ok(Scalar::zero(ty.kind).into()),
-            rank => Ok(Array::zeros(ty.kind, &vec![0; rank])?.into()),
-        })
+        self.0.try_map(&mut |&ty| example(ty))
     }
 }
 
