@@ -2,11 +2,13 @@
 //!
 //! `WHISK_PROGRAMS` says how many, and `WHISK_SEED` where to start.
 
+mod derivatives;
+mod general;
 mod generator;
 #[path = "../support/mod.rs"]
 mod support;
 
-use generator::{Program, arguments};
+use generator::Program;
 use support::Captured;
 use whisk::diagnostic::Cause;
 use whisk::runtime::Width;
@@ -26,7 +28,7 @@ fn every_engine_agrees_with_the_interpreter() {
         successes: 0,
     };
     for seed in first..first + count {
-        let (mut program, arguments) = (Program::new(seed), arguments(seed));
+        let (mut program, arguments) = (Program::new(&general::GRAMMAR, seed), general::arguments(seed));
         if engines.disagreement(&program.to_string(), &arguments).is_some() {
             program.shrink(|smaller| engines.disagreement(&smaller.to_string(), &arguments).is_some());
             panic!(
