@@ -19,7 +19,7 @@ deriv wave(z)(dz) = cos(z) * dz
 fn layer(v, z) = tanh(v * z + reverse(v))
 fn spd(q) = tanh(q) @ transpose(tanh(q)) + eye(len(q))",
     parameters: "a, m, s, n",
-    prologue: "t = 0.5; b = cos(float(0..n)); c = zeros(n); w = ones(n, n); l = [0.25]; idx = (0..n) * 2 % n",
+    prologue: "k = 2; t = 0.5; b = cos(float(0..n)); c = zeros(n); w = ones(n, n); l = [0.25]; idx = (0..n) * 2 % n",
     results: (&["s", "t", "a", "b", "c", "m", "w"], "sum(l * cos(float(0..len(l)))), "),
     statements: STATEMENTS,
     targets: &[('S', &["s", "t"]), ('T', &["a", "b", "c"])],

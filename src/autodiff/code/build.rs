@@ -70,7 +70,7 @@ impl Code {
                 let kind = self.ty(operands[operands.len() - 1]).kind;
                 Ty::scalar(primitive.result(kind).unwrap_or(kind))
             }
-            Action::Op(Op::Extent(_)) => Ty::INT,
+            Action::Op(Op::Extent(_)) | Action::Put => Ty::INT,
             Action::Op(Op::Get) => first().with_rank(first().rank() + 1 - operands.len()),
             Action::Op(Op::Pack) => first().with_rank(first().rank() + 1),
             Action::Op(Op::Unknown(kind)) => Ty::scalar(kind),

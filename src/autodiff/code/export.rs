@@ -121,7 +121,7 @@ impl Exporter<'_> {
             ),
             Action::Op(op @ (Op::Map(..) | Op::Loop(..))) => self.binder(op, &args, &statement.blocks[0])?,
             Action::Op(op) => Node::new(op, args),
-            Action::Link | Action::Recording(_) => unreachable!("the heaps have been threaded"),
+            Action::Link | Action::Put | Action::Recording(_) => unreachable!("the heaps have been threaded"),
         };
         Ok(self.graph.add_noted(node, note))
     }

@@ -37,7 +37,9 @@ pub enum Action {
     Graft,
     /// `(a, b)`: the union of two sets of columns, which is recorded on the [heaps](super::heaps).
     Link,
-    /// A call that also takes and returns the [heaps](super::heaps).
+    /// `(value)`: adds a scalar, or the elements of an array, to its [heap](super::heaps), and gives the position.
+Put,
+/// A call that also takes and returns the [heaps](super::heaps).
     Recording(crate::ir::FunctionId),
     /// Evaluates a node from outside.
     Outside(Id),

@@ -4,16 +4,17 @@
 //! [heaps](crate::autodiff::heaps) and returns where that is, and its reverse half starts from that frame.
 //! A checkpoint runs forward as it is, and one further function runs it again and then in reverse.
 
+use super::frames::Frame;
 use super::residuals::{Residuals, Thrift};
 use super::{Sweep, tapes};
 use crate::autodiff::code::import::{self, Imported};
 use crate::autodiff::code::{Action, Block, Code, Statement, Var, Vars, nested, remove_checks};
 use crate::autodiff::flows::{self, Activity, Flows};
-use crate::autodiff::heaps::{self, Heaps};
+use crate::autodiff::heaps;
 use crate::autodiff::{Callees, Mode};
 use crate::diagnostic::Result;
-use crate::ir::{FunctionId, Op, Primitive};
-use crate::runtime::{Kind, Routine, Ty};
+use crate::ir::{FunctionId, Op};
+use crate::runtime::Ty;
 
 impl Sweep<'_, '_> {
     /// The reverse function takes, after what it needs of the forward pass, the adjoints of the float results
@@ -120,97 +121,16 @@ fn halves(
     let Imported { mut code, block } = imported;
     let activity = activity(&code, &block, &active);
     let mut sweep = Sweep::new(&mut code, callees, activity, &block, &block.parameters);
-    let (mut forward, mut reverse) = sweep.function(block, &active)?;
+    sweep.is_repeated = true;
+let (mut forward, mut reverse) = sweep.function(block, &active)?;
     let (mut residuals, filled) = (Residuals::of(&sweep, &forward, &reverse, Thrift::Loop, &[]), sweep.heaps);
     let (kept, position) = (tapes::keepable(&code, &residuals)?, code.fresh(Ty::INT));
 
+    let frame = code.append_to(&mut forward.statements, |code| Frame { code, residuals: &mut residuals, heaps: filled }.write(kept, position));
+    forward.yields.push(frame);
     let given = heaps::parameters(&mut code, &mut forward);
-    let heaps = heaps::thread(&mut code, &mut forward.statements, given);
-    let yields = code.append_to(&mut forward.statements, |code| {
-        Frame { code, residuals: &mut residuals, heaps, filled }.write(kept, position)
-    });
-    forward.yields.extend(yields);
+    forward.yields.extend(heaps::thread(&mut code, &mut forward.statements, given).vars());
     reverse.parameters.splice(0..0, filled.vars().into_iter().chain([position]));
     callees.supply(first, callee, "forward", &code, &forward)?;
     callees.supply(FunctionId(first.0 + 1), callee, "reverse", &code, &residuals.ahead_of(reverse))
-}
-
-/// What one call keeps. Its arrays come first, then its floats, and last its ints, which say where the rest are.
-struct Frame<'a> {
-    code: &'a mut Code,
-    residuals: &'a mut Residuals,
-    /// As the forward half writes them, and as the reverse half reads them.
-    heaps: Heaps,
-    filled: Heaps,
-}
-
-impl Frame<'_> {
-    /// Returns the frame's position, which the reverse half calls `position`, and the heaps after it.
-    fn write(mut self, kept: Vars, position: Var) -> Vars {
-        let (arrays, scalars): (Vars, Vars) = kept.into_iter().partition(|&var| self.code.is_array(var));
-        let (floats, mut ints): (Vars, Vars) = scalars.into_iter().partition(|&var| self.code.is_float(var));
-        ints.extend(arrays.into_iter().map(|array| self.array(array)));
-        if !floats.is_empty() {
-            let first = self.code.op(Op::Extent(0), &[self.heaps.floats]);
-            self.scalars(&floats, first);
-            ints.push(first);
-        }
-        let first = self.code.op(Op::Extent(0), &[self.heaps.ints]);
-        self.scalars(&ints, position);
-        [&[first], &self.heaps.vars()[..]].concat()
-    }
-
-    /// Puts a value on its heap, bools as ints, and returns that heap as the reverse half has it.
-    fn put(&mut self, var: Var, put: impl FnOnce(&mut Code, Var, Var) -> Var) -> Var {
-        let (kind, shape) = (self.code.ty(var).kind, self.code.shape(var));
-        let stored = if kind != Kind::Bool {
-            var
-        } else {
-            self.code.tabulate(&shape, &mut |code, at| {
-                let element = code.get(var, at);
-                code.apply(Primitive::ToInt, &[element])
-            })
-        };
-        let (heap, filled) = if kind == Kind::Float {
-            (&mut self.heaps.floats, self.filled.floats)
-        } else {
-            (&mut self.heaps.ints, self.filled.ints)
-        };
-        *heap = put(self.code, *heap, stored);
-        filled
-    }
-
-    fn restore(&mut self, var: Var, stored: impl FnOnce(&mut Code) -> Var) {
-        self.residuals.restore(self.code, var, |code| {
-            let (stored, zero) = (stored(code), code.int(0));
-            if code.ty(var).kind != Kind::Bool {
-                return stored;
-            }
-            code.tabulate(&code.shape(var), &mut |code, at| {
-                let element = code.get(stored, at);
-                code.apply(Primitive::Ne, &[element, zero])
-            })
-        });
-    }
-
-    fn scalars(&mut self, vars: &[Var], first: Var) {
-        for (&var, offset) in vars.iter().zip(0..) {
-            let (heap, offset) = (self.put(var, Code::push), self.code.int(offset));
-            self.restore(var, |code| {
-                let index = code.apply(Primitive::Add, &[first, offset]);
-                code.get(heap, &[index])
-            });
-        }
-    }
-
-    /// Returns where the array starts.
-    fn array(&mut self, var: Var) -> Var {
-        let (mut start, one) = (var, self.code.int(1));
-        let heap = self.put(var, |code, heap, stored| {
-            start = code.op(Op::Extent(0), &[heap]);
-            code.routine(Routine::Tape, &[heap, stored, one])
-        });
-        self.restore(var, |code| code.unflatten(heap, start, &code.shape(var)));
-        start
-    }
 }

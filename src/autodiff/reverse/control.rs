@@ -1,8 +1,10 @@
 //! The adjoints of branches, loops and maps, which carry those of the active values that they read.
 
+use super::chunks::Chunks;
+use super::tapes::Recording;
 use super::residuals::{Residuals, Thrift};
 use super::{Sweep, tapes};
-use crate::autodiff::code::{Block, Statement, Var, Vars};
+use crate::autodiff::code::{Block, Code, Statement, Var, Vars};
 use crate::diagnostic::Result;
 use crate::ir::{Op, Order, Primitive, Sink};
 use crate::runtime::{Scalar, Ty};
@@ -53,53 +55,64 @@ impl Sweep<'_, '_> {
 
     /// A loop that runs the rounds' adjoints, last first unless they are independent.
     pub(super) fn rounds(&mut self, mut binder: Statement) -> Result<Vec<Statement>> {
-        let (read, stored) = (self.read_by(&binder.blocks), binder.costly_element());
-        let round = binder.blocks.remove(0);
-        let (index, phis) = (round.parameters[0], round.parameters[1..].to_vec());
+        let (read, phis) = (self.read_by(&binder.blocks), &binder.blocks[0].parameters[1..]);
         let slots: Vec<usize> = (0..phis.len()).filter(|&slot| self.activity.is_active(phis[slot])).collect();
-        let carried: Vars = slots.iter().map(|&slot| phis[slot]).chain(read.iter().copied()).collect();
-        let starts = slots.iter().map(|&slot| binder.results[slot]).chain(read.iter().copied());
-        let starts: Vars = starts.map(|var| self.take(var)).collect();
-        let adjoints: Vars = starts.iter().map(|&start| self.code.like(start)).collect();
+        let firsts: Vars = slots.iter().map(|&slot| binder.operands[1 + slot]).collect();
+        let lasts = slots.iter().map(|&slot| binder.results[slot]).chain(read.iter().copied());
+        let mut starts: Vars = lasts.map(|var| self.take(var)).collect();
+        // In a loop, arrays of their own could cost the chunks more than the work that they share.
+        let chunks = (binder.sink().is_some() && !self.is_repeated).then(|| Chunks::of(self.code, &binder, &read)).flatten();
 
-        self.code.open();
-        read.iter().zip(&adjoints[slots.len()..]).for_each(|(&var, &adjoint)| self.assign(var, adjoint));
-        slots
-            .iter()
-            .zip(&adjoints)
-            .for_each(|(&slot, &adjoint)| self.accumulate(round.yields[slot], adjoint));
-        if let Some(sink) = binder.sink() {
-            let whole = self.take(binder.results[0]);
-            self.contribute(round.yields[0], |code| {
-                if sink == Sink::Collect { code.get(whole, &[index]) } else { whole }
-            });
+        let (mut residuals, mut reverse) = self.round(&mut binder, &slots, &read, &starts)?;
+        let (index, step) = (binder.blocks[0].parameters[0], reverse.parameters[0]);
+        let is_ordered = matches!(binder.op(), Some(Op::Loop(_, order)) if order != Order::Independent);
+        let Recording { statements, rounds, frames } = tapes::record(self, binder, &mut residuals)?;
+        residuals.restore(self.code, index, |code| if is_ordered || frames.is_some() { from_last(code, step, rounds) } else { step });
+        if let Some([start, phi, next]) = frames {
+            starts.push(start);
+            reverse.parameters.push(phi);
+            reverse.yields.push(next);
         }
-        let (forward, mut reverse) = self.finish_block(round, &carried)?;
-
-        let thrift = if binder.sink().is_some() { Thrift::Map } else { Thrift::Loop };
-        let mut residuals =
-            Residuals::of(self, &forward, &reverse, thrift, &[&[index], stored.as_slice()].concat());
-        stored.into_iter().for_each(|element| {
-            residuals.restore(self.code, element, |code| code.get(binder.results[0], &[index]))
-        });
-        let (firsts, is_ordered) = (
-            binder.operands.clone(),
-            matches!(binder.op(), Some(Op::Loop(_, order)) if order != Order::Independent),
-        );
-        binder.blocks.push(forward);
-        let (forward, count) = tapes::record(self, binder, &mut residuals)?;
-        let step = self.code.fresh(Ty::INT);
-        residuals.restore(self.code, index, |code| {
-            let one = code.int(1);
-            let last = code.apply(Primitive::Sub, &[count, one]);
-            if is_ordered { code.apply(Primitive::Sub, &[last, step]) } else { step }
-        });
-        reverse.parameters = [vec![step], adjoints].concat();
         reverse.yields.push(self.code.constant(Scalar::Bool(true)));
 
-        let totals = self.code.repeat(Order::Sequential, count, starts, residuals.ahead_of(reverse));
+        let reverse = residuals.ahead_of(reverse);
+        let totals = match chunks.filter(|_| frames.is_none()) {
+            Some(chunks) => chunks.repeat(self.code, rounds, &read, starts, reverse),
+            None => self.code.repeat(Order::Sequential, rounds, starts, reverse),
+        };
         read.into_iter().zip(&totals[slots.len()..]).for_each(|(var, &total)| self.assign(var, total));
-        slots.into_iter().zip(totals).for_each(|(slot, total)| self.accumulate(firsts[1 + slot], total));
-        Ok(forward)
+        firsts.into_iter().zip(totals).for_each(|(first, total)| self.accumulate(first, total));
+        Ok(statements)
     }
+
+    /// The reverse of one round, which takes its own index, and the adjoints of the slots and of what is read.
+    fn round(&mut self, binder: &mut Statement, slots: &[usize], read: &[Var], starts: &[Var]) -> Result<(Residuals, Block)> {
+        let (stored, round) = (binder.costly_element(), binder.blocks.remove(0));
+        let (index, adjoints): (Var, Vars) = (round.parameters[0], starts.iter().map(|&start| self.code.like(start)).collect());
+        let carried: Vars = slots.iter().map(|&slot| round.parameters[1 + slot]).chain(read.iter().copied()).collect();
+        self.code.open();
+        read.iter().zip(&adjoints[slots.len()..]).for_each(|(&var, &adjoint)| self.assign(var, adjoint));
+        slots.iter().zip(&adjoints).for_each(|(&slot, &adjoint)| self.accumulate(round.yields[slot], adjoint));
+        if let Some(sink) = binder.sink() {
+            let whole = self.take(binder.results[0]);
+            self.contribute(round.yields[0], |code| if sink == Sink::Collect { code.get(whole, &[index]) } else { whole });
+        }
+        let was_repeated = std::mem::replace(&mut self.is_repeated, true);
+        let (forward, reverse) = self.finish_block(round, &carried)?;
+        self.is_repeated = was_repeated;
+
+        let thrift = if binder.sink().is_some() { Thrift::Map } else { Thrift::Loop };
+        let mut residuals = Residuals::of(self, &forward, &reverse, thrift, &[&[index], stored.as_slice()].concat());
+        if let Some(element) = stored {
+            residuals.restore(self.code, element, |code| code.get(binder.results[0], &[index]));
+        }
+        binder.blocks.push(forward);
+        Ok((residuals, Block { parameters: [vec![self.code.fresh(Ty::INT)], adjoints].concat(), ..reverse }))
+    }
+}
+
+fn from_last(code: &mut Code, step: Var, rounds: Var) -> Var {
+    let one = code.int(1);
+    let last = code.apply(Primitive::Sub, &[rounds, one]);
+    code.apply(Primitive::Sub, &[last, step])
 }

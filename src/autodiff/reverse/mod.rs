@@ -13,8 +13,10 @@
 //! uses the variables of the forward code; where those are out of scope, [`residuals`] gets them back.
 
 mod calls;
+mod chunks;
 mod control;
 mod extents;
+mod frames;
 mod nests;
 mod residuals;
 mod tapes;
@@ -61,7 +63,9 @@ struct Sweep<'a, 'c> {
     equals: extents::Equals,
     /// The arrays that hold what a loop has kept.
     tapes: VarSet,
-    /// As the forward pass leaves them.
+    /// Whether the block being reversed is in a round or a recursion, and so may run many times.
+is_repeated: bool,
+/// As the forward pass leaves them.
     heaps: Heaps,
 }
 
@@ -77,7 +81,7 @@ impl<'a, 'c> Sweep<'a, 'c> {
         Sweep {
             tests: extents::tests(code, block),
             equals: Default::default(),
-            whole: VarSet::default(),
+            whole: VarSet::default(), is_repeated: false,
             code,
             callees,
             activity,

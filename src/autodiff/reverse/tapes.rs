@@ -1,34 +1,41 @@
 //! Tapes: the arrays in which a loop keeps, round by round, what its reverse reads.
 
 use super::Sweep;
+use super::frames::Frame;
 use super::residuals::Residuals;
 use crate::autodiff::code::{Code, Statement, Var, Vars};
+use crate::autodiff::heaps::{self, Heaps};
 use crate::diagnostic::{Error, Result};
 use crate::ir::Primitive;
 use crate::runtime::{Routine, Ty};
 
-/// The statements that run a loop or map and fill its tapes, and how many rounds that takes.
-pub fn record(
-    sweep: &mut Sweep,
-    binder: Statement,
-    residuals: &mut Residuals,
-) -> Result<(Vec<Statement>, Var)> {
+/// A loop or map that keeps what its reverse reads.
+pub struct Recording {
+    pub statements: Vec<Statement>,
+    pub rounds: Var,
+    /// If the rounds keep frames: the start, the phi and the next value of a slot
+    /// by which the reverse loop goes from each to the one before.
+    pub frames: Option<[Var; 3]>,
+}
+
+/// A loop around recursive calls keeps frames as they do, since tapes would only be copied to the heaps.
+pub fn record(sweep: &mut Sweep, binder: Statement, residuals: &mut Residuals) -> Result<Recording> {
     let (kept, code) = (keepable(sweep.code, residuals)?, &mut *sweep.code);
     if kept.is_empty() && (binder.sink().is_some() || code.runs_whole(&binder)) {
-        let count = binder.operands[0];
-        return Ok((vec![binder], count));
+        return Ok(Recording { rounds: binder.operands[0], statements: vec![binder], frames: None });
     }
     code.open();
     let repeat = code.as_loop(binder);
-    let mut recorder =
-        Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
-    kept.into_iter()
-        .for_each(|var| if recorder.code.is_array(var) { recorder.array(var) } else { recorder.scalar(var) });
-    let count = recorder.rounds();
+    let mut recorder = Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
+    let frames = heaps::records(&recorder.repeat).then(|| recorder.frames(kept.clone(), sweep.heaps));
+    for var in kept.into_iter().filter(|_| frames.is_none()) {
+        if recorder.code.is_array(var) { recorder.array(var) } else { recorder.scalar(var) }
+    }
+    let rounds = recorder.rounds();
     let Recorder { code, repeat, tapes, .. } = recorder;
     let statements = [code.take(), code.measuring(repeat, &tapes)].concat();
     sweep.tapes.extend(tapes);
-    Ok((statements, count))
+    Ok(Recording { statements, rounds, frames })
 }
 
 /// The variables to keep in memory, which holds no strings.
@@ -72,6 +79,16 @@ impl Recorder<'_> {
         } else {
             self.carry(zero, |code, _| code.apply(Primitive::Add, &[index, one]))
         }
+    }
+
+    /// Each frame also has the position of the one before.
+    fn frames(&mut self, mut kept: Vars, heaps: Heaps) -> [Var; 3] {
+        let (none, [before, position]) = (self.code.int(0), [(); 2].map(|()| self.code.fresh(Ty::INT)));
+        kept.push(before);
+        let frame = self.code.append_to(&mut self.repeat.blocks[0].statements, |code| {
+            Frame { code, residuals: self.residuals, heaps }.write(kept, position)
+        });
+        [self.code.add_slot(&mut self.repeat, none, before, frame), position, before]
     }
 
     fn scalar(&mut self, var: Var) {
