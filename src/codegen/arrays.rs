@@ -1,6 +1,6 @@
 //! Arrays in compiled code, where each is a handful of registers: buffer, data, extents and strides.
 
-use std::mem::offset_of;
+use std::mem::{ManuallyDrop, offset_of};
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
@@ -35,7 +35,10 @@ impl Emitter<'_, '_> {
                 return self.borrow_all(&[var], &words);
             }
             Expression::Blank => vec![self.int(0); services::words_of(ty)],
-            Expression::Allocate { extents, value, site } => self.allocate(var, extents, *value, *site),
+            Expression::Allocate { extents, within: Some((array, starts)), site, .. } => {
+                self.allocate_patch(extents, *array, starts, *site)
+            }
+            Expression::Allocate { extents, value, site, .. } => self.allocate(var, extents, *value, *site),
             Expression::Share(array) => {
                 self.count(services::retain as *const (), self.values[array][BUFFER]);
                 self.values[array].to_vec()
@@ -189,6 +192,27 @@ impl Emitter<'_, '_> {
             Ok(())
         });
         self.dense(&words[..EXTENTS], &extents)
+    }
+
+    fn allocate_patch(
+        &mut self,
+        extents: &[Var],
+        array: Var,
+        starts: &[Var],
+        site: Option<SiteId>,
+    ) -> Vec<Value> {
+        let (ty, mut operands) = (self.variables[array].ty, self.values[&array].to_vec());
+        let starts: Extents =
+            starts.iter().filter_map(|&start| Some(self.variables.as_int(start)? as usize)).collect();
+        operands.extend(extents.iter().map(|&extent| self.length(extent)));
+        self.ask(&operands, &self.types_of(&[array]), site, move |_, words| {
+            // SAFETY: the words are those of an array, of which only the shape is used.
+            let array = ManuallyDrop::new(unsafe { Array::from_words(ty, words) });
+            let extents: Extents =
+                words[services::words_of(ty)..].iter().map(|&extent| extent as usize).collect();
+            array.unfilled_patch(&starts, &extents)?.into_words(words);
+            Ok(())
+        })
     }
 
     /// Goes on here if the array has a buffer that is row-major and not shared, and otherwise in `slow`.

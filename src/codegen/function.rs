@@ -38,12 +38,13 @@ pub fn word_types(ty: Ty) -> impl Iterator<Item = Type> {
 }
 
 /// The entry takes a row of words, which it overwrites with its results. Other procedures pass words in
-/// registers. All take the thread first, and return a status first.
+/// registers, and then an epoch if their calls are shared. All take the thread first, and return a status first.
 pub fn signature(module: &impl Module, procedure: &Procedure, position: usize) -> Signature {
     if position == 0 {
         return native_signature(module, &[types::I64; 2], &[types::I8]);
     }
     let parameters = procedure.parameters.iter().flat_map(|&var| word_types(procedure.variables[var].ty));
+    let parameters = parameters.chain(procedure.remembered_by.as_ref().map(|_| types::I64));
     let results = procedure.results.iter().copied().flat_map(word_types);
     Signature {
         params: [types::I64].into_iter().chain(parameters).map(AbiParam::new).collect(),
@@ -63,8 +64,13 @@ pub fn define_procedure(unit: &mut Unit, procedure: &Procedure, position: usize)
         let types = procedure.parameters.iter().flat_map(|&var| word_types(procedure.variables[var].ty));
         let words = if position == 0 { emitter.load_words(given[0], types) } else { given.to_vec() };
         emitter.define_all(&procedure.parameters, &words);
+        let entry = procedure.remembered_by.as_ref().map(|key| {
+            emitter.epoch = Some((FunctionId(position as u32), given[given.len() - 1]));
+            emitter.recall(given[given.len() - 1], key)
+        });
         emitter.statements(&procedure.body);
         let mut results = emitter.words_of(&procedure.body.values);
+        entry.into_iter().for_each(|entry| emitter.remember(entry, &results));
         if position == 0 {
             emitter.store_words(given[0], &std::mem::take(&mut results));
         }
@@ -96,6 +102,7 @@ pub fn define(
         variables,
         builder,
         thread: given[0],
+        epoch: None,
         row,
         state,
         values: Default::default(),
@@ -113,6 +120,8 @@ pub struct Emitter<'a, 'u> {
     pub variables: &'a Variables,
     pub builder: FunctionBuilder<'a>,
     pub thread: Value,
+    /// This procedure and its epoch, if its calls are shared.
+    epoch: Option<(FunctionId, Value)>,
     /// The row of words for services, which grows to fit the largest.
     row: ir::StackSlot,
     pub values: FxHashMap<Var, Words>,
@@ -360,9 +369,12 @@ impl<'a> Emitter<'a, '_> {
             self.poll(call.site);
             self.state.held = held;
         }
+        let is_shared = self.unit.plan.procedures[callee.0 as usize].remembered_by.is_some();
+        let own = self.epoch.filter(|&(own, _)| own == callee).map(|(_, epoch)| epoch);
+        let epoch = own.or_else(|| is_shared.then(|| self.new_epoch()));
         let callee =
             self.unit.module.declare_func_in_func(self.unit.procedures[callee.0 as usize], self.builder.func);
-        let words = [vec![self.thread], self.words_of(&call.arguments)].concat();
+        let words = [vec![self.thread], self.words_of(&call.arguments), Vec::from_iter(epoch)].concat();
         let instruction = self.builder.ins().call(callee, &words);
         let results = self.builder.inst_results(instruction).to_vec();
         let trace =

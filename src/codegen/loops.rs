@@ -136,7 +136,7 @@ impl Emitter<'_, '_> {
     }
 
     /// A regular variable's value in one round of a loop that has not been entered.
-    fn in_round(&mut self, var: Var, repeat: &Loop, motions: &Motions, round: Value) -> Value {
+    pub fn in_round(&mut self, var: Var, repeat: &Loop, motions: &Motions, round: Value) -> Value {
         self.borrow_all(&[repeat.index], &[round]);
         for (step, primitive, operands) in motions.steps_to(var) {
             let operands = self.words_of(operands);

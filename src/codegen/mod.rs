@@ -6,8 +6,10 @@
 
 mod arithmetic;
 mod arrays;
+mod blocks;
 mod function;
 mod loops;
+mod memo;
 mod parallel;
 mod services;
 mod vector;
@@ -149,6 +151,7 @@ impl Drop for Code {
 
 /// A module under construction.
 struct Unit<'a> {
+    plan: &'a Plan,
     host: &'a Host,
     module: JITModule,
     procedures: Vec<FuncId>,
@@ -174,6 +177,7 @@ impl<'a> Unit<'a> {
         };
         let procedures = plan.procedures.iter().enumerate().map(declare).collect::<Result<_>>()?;
         Ok(Unit {
+            plan,
             host,
             module,
             procedures,

@@ -8,16 +8,17 @@ use cranelift_codegen::ir::{InstBuilder, Value, types};
 use cranelift_module::{FuncId, Module};
 use rustc_hash::FxHashSet;
 
+use super::blocks::{Rounds, SplitLoop, Written};
 use super::function::{self, Emitter, native_signature};
-use super::services::Thread;
+use super::{services, vector};
 use crate::diagnostic::Result;
 use crate::ir::Primitive;
-use crate::runtime::threads::{Blocks, WORTH_SHARING};
-use crate::runtime::{Failure, Host, Kind, Scalar};
+use crate::runtime::Kind;
+use crate::runtime::threads::WORTH_SHARING;
 use crate::schedule::*;
 
-/// Takes the thread, the outer variables, a range of rounds, and where to write the totals of the folds.
-type Rounds = unsafe extern "C" fn(*mut Thread, *const u64, u64, u64, *mut u64) -> u8;
+/// The words ahead of the outer variables: the function, the count, the work, the pivot's round and its row.
+const HEADING: usize = 5;
 
 impl Emitter<'_, '_> {
     pub fn parallel_loop(&mut self, statement: &Statement, repeat: &Loop) {
@@ -52,25 +53,63 @@ impl Emitter<'_, '_> {
         self.jump(after, &totals);
 
         self.enter(shared);
-        let folds: Vec<(Primitive, Kind)> =
-            repeat.folds.iter().map(|&(primitive, var)| (primitive, self.variables[var].ty.kind)).collect();
-        let operands = [vec![self.builder.ins().func_addr(types::I64, rounds), count, work], words].concat();
-        let totals = self.ask(&operands, &types, None, move |thread, words| {
-            // SAFETY: the first word is the address of the function that was split off.
-            let rounds = unsafe { std::mem::transmute::<*const u8, Rounds>(words[0] as *const u8) };
-            let totals = share(
-                thread.host,
-                rounds,
-                Blocks::new(words[1], f64::from_bits(words[2]) as u64),
-                &words[3..],
-                &folds,
-            )?;
-            words.iter_mut().zip(totals).for_each(|(word, total)| *word = total.to_bits());
-            Ok(())
-        });
+        let heading = [self.builder.ins().func_addr(types::I64, rounds), count, work];
+        let totals = self.share(repeat, heading, &outside);
         self.jump(after, &totals);
         let totals = self.enter(after);
         self.define_all(&results, &totals);
+    }
+
+    /// Has the loop's blocks run on threads, and returns the totals of its folds.
+    fn share(&mut self, repeat: &Loop, heading: [Value; 3], outside: &[Var]) -> Vec<Value> {
+        let sharing = Sharing::of(repeat, self.variables).expect("the loop is on threads");
+        let (arrays, pivot) = match sharing {
+            Sharing::Independent => (&[][..], [self.int(0); 2]),
+            Sharing::Counting(ref arrays) => (&arrays[..], [self.int(0); 2]),
+            Sharing::AroundPivot { ref arrays, row, pivot } => {
+                (&arrays[..], [self.round_with(repeat, row, pivot), self.value(pivot)])
+            }
+        };
+        let locate = |array: &Var| {
+            let before = outside.iter().take_while(|&var| var != array);
+            (self.variables[*array].ty, before.map(|&var| services::words_of(self.variables[var].ty)).sum())
+        };
+        let written: Vec<Written> = arrays.iter().map(locate).collect();
+        let folds: Vec<(Primitive, Kind)> =
+            repeat.folds.iter().map(|&(primitive, var)| (primitive, self.variables[var].ty.kind)).collect();
+        let group =
+            if repeat.on_vectors { vector::rounds_in_group(repeat, self.unit.host.width) as u64 } else { 1 };
+        let operands = [&heading[..], &pivot, &self.words_of(outside)].concat();
+        self.ask(
+            &operands,
+            &self.types_of(&repeat.results().collect::<Vars>()),
+            None,
+            move |thread, words| {
+                // SAFETY: the first word is the address of the function that was split off.
+                let function = unsafe { std::mem::transmute::<*const u8, Rounds>(words[0] as *const u8) };
+                let (count, work) = (words[1], f64::from_bits(words[2]) as u64);
+                let split =
+                    SplitLoop { host: thread.host, function, outside: &words[HEADING..], count, work, group };
+                match sharing {
+                    Sharing::Independent => {
+                        let totals = split.independent(&folds)?;
+                        words[..folds.len()].copy_from_slice(&totals[..folds.len()]);
+                        Ok(())
+                    }
+                    Sharing::Counting(_) => split.counting(&written),
+                    Sharing::AroundPivot { .. } => split.around_pivot(&written, words[3], words[4] as i64),
+                }
+            },
+        )
+    }
+
+    /// The round in which a variable that moves by one has the value of another.
+    fn round_with(&mut self, repeat: &Loop, moving: Var, target: Var) -> Value {
+        let (motions, zero, target) = (Motions::of(repeat, self.variables), self.int(0), self.value(target));
+        let origin = self.in_round(moving, repeat, &motions, zero);
+        let (from, to) =
+            if motions.get(moving) == Motion::Step(1) { (origin, target) } else { (target, origin) };
+        self.builder.ins().isub(to, from)
     }
 
     fn split_off(&mut self, repeat: &Loop, outside: &[Var]) -> Result<FuncId> {
@@ -107,30 +146,4 @@ impl Emitter<'_, '_> {
         };
         self.builder.ins().fmul(rounds, each)
     }
-}
-
-/// Runs the blocks on the pool, and combines their totals in order.
-fn share(
-    host: &Host,
-    rounds: Rounds,
-    blocks: Blocks,
-    outside: &[u64],
-    folds: &[(Primitive, Kind)],
-) -> Result<Vec<Scalar>, Failure> {
-    crate::runtime::threads::finish_streaming();
-    let mut partial = vec![[0; crate::ir::Sinks::MOST]; blocks.count()];
-    blocks.run(&mut partial, |range, totals| {
-        // SAFETY: the words are those that `rounds` reads, and it writes one for each fold. Its rounds
-        // are independent, and its caller keeps the arrays alive.
-        Thread::run(host, |thread| unsafe {
-            rounds(thread, outside.as_ptr(), range.start, range.end, totals.as_mut_ptr())
-        })
-    })?;
-    let total = |(k, &(primitive, kind)): (usize, &(Primitive, Kind))| {
-        let parts = partial.iter().map(|totals| Scalar::from_bits(kind, totals[k]));
-        parts.fold(primitive.identity(kind).expect("a fold has one"), |total, part| {
-            primitive.evaluate(&[total, part])
-        })
-    };
-    Ok(folds.iter().enumerate().map(total).collect())
 }

@@ -37,6 +37,8 @@ pub struct Thread<'a> {
     /// Written in place of an element that is out of bounds.
     pub discard: u64,
     pub stack_limit: usize,
+    /// The table of [shared calls](super::memo), once an epoch has started.
+    pub remembered: *mut u64,
     pub host: &'a Host,
     pub failure: Option<Failure>,
 }
@@ -46,7 +48,14 @@ impl Thread<'_> {
     pub fn run(host: &Host, code: impl FnOnce(*mut Thread) -> u8) -> Result<(), Failure> {
         let room = stacker::remaining_stack().unwrap_or(STACK_RESERVE);
         let stack_limit = (&raw const room).addr() - room + STACK_RESERVE.min(room / 2);
-        let mut thread = Thread { zero: 0, discard: 0, stack_limit, host, failure: None };
+        let mut thread = Thread {
+            zero: 0,
+            discard: 0,
+            stack_limit,
+            remembered: std::ptr::null_mut(),
+            host,
+            failure: None,
+        };
         let status = code(&mut thread);
         threads::finish_streaming();
         if status == 0 {

@@ -162,8 +162,9 @@ impl Visitor for Counter<'_> {
     fn library_call(&mut self, call: &Call) {
         let Callee::Routine(routine) = call.callee else { return };
         let rank = call.results.first().map_or(0, |&result| self.variables[result].ty.rank);
-        self.counts.allocations +=
-            usize::from(rank > 0 && !matches!(routine, Routine::Reshape | Routine::Format(_)));
+        self.counts.allocations += usize::from(
+            rank > 0 && !matches!(routine, Routine::Overwrite | Routine::Reshape | Routine::Format(_)),
+        );
         self.operation(routine.name());
         self.counts.library.extend(match routine {
             Routine::Product => Some(if rank == 2 { "gemm" } else { "gemv" }),

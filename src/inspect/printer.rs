@@ -339,6 +339,16 @@ impl<'a> Printer<'a> {
         }
     }
 
+    fn overwrite(&mut self, arguments: &[Var], result: Var) {
+        self.flush();
+        let [array, patch, starts @ ..] = &self.terms(arguments)[..] else { unreachable!("it has them") };
+        let range = |(axis, start)| format!("{start}..{start} + shape({patch}).{axis}");
+        let ranges = starts.iter().enumerate().map(range).join(", ");
+        self.assign_all(&[result], std::slice::from_ref(array));
+        let assignment = format!("{}[{ranges}] = {patch}", self.name(result));
+        self.line(assignment);
+    }
+
     /// Opens a loop: names its index and notes how it runs. Returns `i in 0..n`.
     fn generator(&mut self, repeat: &Loop) -> String {
         let range = self.range(repeat.count);
@@ -524,6 +534,9 @@ impl Visitor for Printer<'_> {
 
     fn library_call(&mut self, call: &Call) {
         let Callee::Routine(routine) = call.callee else { return };
+        if routine == Routine::Overwrite {
+            return self.overwrite(&call.arguments, call.results[0]);
+        }
         let term = self.routine(routine, &call.arguments);
         self.results(call, term);
     }

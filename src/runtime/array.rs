@@ -1,11 +1,13 @@
 //! Arrays: strided views of a shared buffer, copied when one that is shared is written.
 
+mod patch;
+
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use rayon::prelude::*;
 use smallvec::SmallVec;
 
+use super::threads::in_parts;
 use super::{Buffer, Kind, Scalar, Ty};
 use crate::diagnostic::{Error, Result};
 
@@ -56,15 +58,10 @@ impl Array {
     }
 
     pub fn filled(value: Scalar, extents: &[usize]) -> Result<Array> {
-        /// Elements that are worth handing to another thread.
-        const SHARE: usize = 1 << 17;
         let mut array = Array::unfilled(value.kind(), extents, 1)?;
-        match (value, array.size() > SHARE) {
-            (Scalar::Bool(b), _) => array.elements_mut()?.fill(u8::from(b)),
-            (_, false) => array.elements_mut()?.fill(value.to_bits() as i64),
-            (_, true) => {
-                array.elements_mut()?.par_chunks_mut(SHARE).for_each(|part| part.fill(value.to_bits() as i64))
-            }
+        match value {
+            Scalar::Bool(b) => array.elements_mut()?.fill(u8::from(b)),
+            _ => in_parts(array.elements_mut()?, |_, part| part.fill(value.to_bits() as i64)),
         }
         Ok(array)
     }
@@ -172,6 +169,28 @@ impl Array {
         self.make_writable()?;
         // SAFETY: the array is row-major, and holds the only reference to its buffer.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.data::<T>().cast_mut(), self.size()) })
+    }
+
+    /// The memory of a row-major array.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        assert!(self.is_row_major());
+        match self.size() {
+            0 => &[],
+            // SAFETY: a row-major array's elements are exactly these.
+            size => unsafe { std::slice::from_raw_parts(self.data, size * self.kind.size()) },
+        }
+    }
+
+    /// The memory of a row-major array, as elements of any type, whoever else refers to it.
+    ///
+    /// # Safety
+    /// The caller may write the array, and nothing else reads it meanwhile.
+    pub(crate) unsafe fn in_place<T: Element>(&mut self) -> &mut [T] {
+        match self.bytes().len() / size_of::<T>() {
+            0 => &mut [],
+            // SAFETY: by the contract.
+            length => unsafe { std::slice::from_raw_parts_mut(self.data.cast(), length) },
+        }
     }
 
     pub fn make_writable(&mut self) -> Result<()> {
@@ -304,7 +323,7 @@ impl Array {
         Ok(Array { strides: row_major(&extents), extents, ..self })
     }
 
-    fn copy(&self) -> Result<Array> {
+    pub(crate) fn copy(&self) -> Result<Array> {
         let copy = Array::unfilled(self.kind, &self.extents, 1)?;
         // SAFETY: the new buffer has room for every element.
         unsafe { self.copy_to(copy.data) };
@@ -317,9 +336,11 @@ impl Array {
         // SAFETY: the extents and strides are this array's own.
         match (self.size(), self.kind.size()) {
             (0, _) => {}
-            (size, width) if self.is_row_major() => unsafe {
-                target.copy_from_nonoverlapping(self.data, size * width)
-            },
+            (size, width) if self.is_row_major() => {
+                let (source, target) =
+                    (self.bytes(), unsafe { std::slice::from_raw_parts_mut(target, size * width) });
+                in_parts(target, |start, part| part.copy_from_slice(&source[start..][..part.len()]));
+            }
             (_, 1) => _ = unsafe { gather::<u8>(self.data(), &self.extents, &self.strides, target) },
             _ => _ = unsafe { gather::<i64>(self.data(), &self.extents, &self.strides, target.cast()) },
         }
@@ -339,6 +360,11 @@ impl Array {
     /// Hands a new reference over to compiled code.
     pub(super) fn share_words(&self, words: &mut [u64]) {
         self.write_words(self.buffer.clone(), words);
+    }
+
+    /// Shows this array to compiled code that will not release it.
+    pub(crate) fn lend_words(&self, words: &mut [u64]) {
+        self.write_words(None, words);
     }
 
     #[inline]

@@ -1,9 +1,10 @@
 //! Reference-counted storage for arrays, shared by Rust and compiled code.
 
 use std::alloc::{self, Layout};
-use std::cell::RefCell;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering, fence};
+
+use super::spares;
 
 /// Elements start at a multiple of this, a cache line.
 const ALIGNMENT: usize = 64;
@@ -34,16 +35,15 @@ impl Buffer {
 
     /// At least `bytes` of storage whose contents are arbitrary, or `None` if memory is short.
     pub fn new(bytes: usize) -> Option<Buffer> {
-        let capacity = bytes.checked_next_multiple_of(ALIGNMENT)?;
-        let spare = SPARES.try_with(|spares| spares.borrow_mut().take(capacity)).ok().flatten();
-        spare.or_else(|| Buffer::allocate(capacity))
+        spares::take(bytes.checked_next_multiple_of(ALIGNMENT)?)
     }
 
     /// Aligns by hand: the system's aligned allocation is slower, and fragments the heap.
-    fn allocate(capacity: usize) -> Option<Buffer> {
+    pub(super) fn allocate(capacity: usize) -> Option<Buffer> {
         // SAFETY: the layout is not empty, and it leaves room to align the header and elements.
         unsafe {
             let allocation = NonNull::new(alloc::alloc(layout(capacity)?))?;
+            ask_for_huge_pages(allocation.as_ptr(), capacity);
             let header = allocation.add(allocation.align_offset(ALIGNMENT)).cast();
             header.write(Header { count: AtomicUsize::new(1), capacity, allocation: allocation.as_ptr() });
             Some(Buffer(header))
@@ -67,7 +67,7 @@ impl Buffer {
         self.header().count.load(Ordering::Acquire) == 1
     }
 
-    fn free(self) {
+    pub(super) fn free(self) {
         let Header { capacity, allocation, .. } = *self.header();
         std::mem::forget(self);
         // SAFETY: that was the last reference, and `allocate` made the block with this layout.
@@ -94,48 +94,21 @@ impl Drop for Buffer {
         }
         fence(Ordering::Acquire);
         count.store(1, Ordering::Relaxed);
-        if SPARES.try_with(|spares| spares.borrow_mut().keep(Buffer(self.0))).is_err() {
-            Buffer(self.0).free();
-        }
+        spares::keep(Buffer(self.0));
     }
 }
 
-thread_local! {
-    static SPARES: RefCell<Spares> = const { RefCell::new(Spares { buffers: Vec::new(), bytes: 0 }) };
-}
-
-/// The buffers that this thread released last, so that a loop's temporaries are made only once.
-struct Spares {
-    buffers: Vec<Buffer>,
-    bytes: usize,
-}
-
-impl Spares {
-    const MOST: usize = 16;
-    const MOST_BYTES: usize = 24 << 20;
-
-    fn take(&mut self, capacity: usize) -> Option<Buffer> {
-        let position = self.buffers.iter().rposition(|buffer| buffer.capacity() == capacity)?;
-        self.bytes -= capacity;
-        Some(self.buffers.remove(position))
-    }
-
-    fn keep(&mut self, buffer: Buffer) {
-        if buffer.capacity() > Spares::MOST_BYTES {
-            return buffer.free();
-        }
-        self.bytes += buffer.capacity();
-        self.buffers.push(buffer);
-        while self.buffers.len() > Spares::MOST || self.bytes > Spares::MOST_BYTES {
-            let oldest = self.buffers.remove(0);
-            self.bytes -= oldest.capacity();
-            oldest.free();
-        }
+/// They take hundreds of times fewer faults, and spare the processor's table of pages.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes >= 2 * HUGE_PAGE {
+        let skipped = start.align_offset(HUGE_PAGE);
+        let length = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the advice changes no contents, and it may be refused.
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
     }
 }
 
-impl Drop for Spares {
-    fn drop(&mut self) {
-        self.buffers.drain(..).for_each(Buffer::free);
-    }
-}
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: *mut u8, _: usize) {}

@@ -8,8 +8,9 @@ use faer::linalg::cholesky::llt;
 use faer::linalg::lu::partial_pivoting as lu;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
+use smallvec::SmallVec;
 
-use super::{Array, Extents, Interrupter, Kind};
+use super::{Array, Extents, Interrupter, Kind, threads};
 use crate::diagnostic::{Error, Result};
 
 /// The product of two or more arrays, in the order that takes the fewest multiplications.
@@ -54,20 +55,23 @@ fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Resul
     let mut result = Array::unfilled(Kind::Float, &extents, 1)?;
     let target = MatMut::from_row_major_slice_mut(result.elements_mut()?, left.nrows(), right.ncols());
     let scale = if left.ncols() == 0 { 1.0 } else { scale };
-    multiply(target, left, right, scale, 0, interrupter)?;
+    let mut tiles = SmallVec::new();
+    cut((target, left, right), 0, &mut tiles);
+    threads::for_each(tiles, |(target, left, right)| {
+        if interrupter.poll().is_ok() {
+            matmul(target, Accum::Replace, left, right, scale, Par::Seq);
+        }
+    });
+    interrupter.poll()?;
     Ok(result)
 }
 
-fn multiply(
-    target: MatMut<f64>,
-    left: MatRef<f64>,
-    right: MatRef<f64>,
-    scale: f64,
-    cuts: u32,
-    stop: &Interrupter,
-) -> Result<()> {
+/// A part of the result, and the two parts whose product it is.
+type Tile<'a> = (MatMut<'a, f64>, MatRef<'a, f64>, MatRef<'a, f64>);
+
+fn cut<'a>((target, left, right): Tile<'a>, cuts: u32, tiles: &mut SmallVec<[Tile<'a>; 8]>) {
     /// Multiply-adds: below this a second thread gains nothing, and above that a tile is cut again.
-    const WORTH_SHARING: usize = 1 << 20;
+    const WORTH_SHARING: usize = 1 << 18;
     const LARGEST_TILE: usize = 1 << 28;
     /// Reading an element that is used only once takes about as long as this many multiply-adds.
     const READ: usize = 8;
@@ -77,20 +81,15 @@ fn multiply(
     let work = (rows.max(columns) * rows.min(columns).max(READ)).saturating_mul(left.ncols());
     let worth_cutting = work > LARGEST_TILE || (work > WORTH_SHARING << cuts && cuts < 3);
     if !worth_cutting || rows.max(columns) < 2 * SMALLEST_SIDE {
-        matmul(target, Accum::Replace, left, right, scale, Par::Seq);
-        return stop.poll();
+        return tiles.push((target, left, right));
     }
-    stop.poll()?;
     let half = (rows.max(columns) / 2).next_multiple_of(8);
     let ((first, second), lefts, rights) = match rows >= columns {
         true => (target.split_at_row_mut(half), left.split_at_row(half), (right, right)),
         false => (target.split_at_col_mut(half), (left, left), right.split_at_col(half)),
     };
-    let (first, second) = rayon::join(
-        || multiply(first, lefts.0, rights.0, scale, cuts + 1, stop),
-        || multiply(second, lefts.1, rights.1, scale, cuts + 1, stop),
-    );
-    first.and(second)
+    cut((first, lefts.0, rights.0), cuts + 1, tiles);
+    cut((second, lefts.1, rights.1), cuts + 1, tiles);
 }
 
 pub fn solve(a: &Array, b: &Array) -> Result<Array> {

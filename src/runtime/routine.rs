@@ -11,6 +11,8 @@ pub enum Routine {
     Append,
     /// `(vector, a, rounds)`: the elements of both. If the vector has to grow, it makes room for `rounds` such arrays.
     Tape,
+    /// `(a, patch, starts..)`: `a` with the box at these positions replaced. Only the schedule makes it.
+    Overwrite,
     /// `(a, extents..)`
     Reshape,
     /// `(a, b, ..[, scale])`: the product of float matrices. The first or the last may be a vector.
@@ -46,6 +48,7 @@ impl Routine {
             Routine::Tape => "tape",
             Routine::Entries => "tape_entries",
             Routine::Colours => "tape_colours",
+            Routine::Overwrite => "store",
             Routine::Reshape => "reshape",
             Routine::Product => "matmul",
             Routine::Solve => "solve",
@@ -66,7 +69,9 @@ impl Routine {
     pub fn result(self, operands: &[Ty]) -> Option<Ty> {
         match self {
             Routine::Entries => Some(Ty::INT.with_rank(2)),
-            Routine::Append | Routine::Tape | Routine::Cholesky | Routine::Sort => Some(operands[0]),
+            Routine::Append | Routine::Overwrite | Routine::Tape | Routine::Cholesky | Routine::Sort => {
+                Some(operands[0])
+            }
             Routine::Reshape => Some(operands[0].with_rank(operands.len() - 1)),
             Routine::Product => {
                 let last = operands.iter().rfind(|ty| ty.is_array())?;
@@ -81,15 +86,21 @@ impl Routine {
         }
     }
 
-    /// Whether the result may live in the buffer of the first operand.
-    pub fn reuses_first(self) -> bool {
-        matches!(self, Routine::Append | Routine::Tape | Routine::Reshape)
+    /// Whether the result may live in the buffer of the operand at this position.
+    pub fn reuses(self, position: usize) -> bool {
+        match self {
+            Routine::Append | Routine::Tape | Routine::Reshape => position == 0,
+            _ => self == Routine::Overwrite && position < 2,
+        }
     }
 
     /// Whether it can fail, running out of memory aside.
     pub fn may_fail(self) -> bool {
         use Routine::*;
-        !matches!(self, Tape | Entries | Colours | Reshape | Product | Sort | ArgSort | Format(_) | SameText)
+        !matches!(
+            self,
+            Overwrite | Tape | Entries | Colours | Reshape | Product | Sort | ArgSort | Format(_) | SameText
+        )
     }
 
     pub fn run(self, host: &Host, mut operands: Vec<Value>) -> Result<Option<Value>> {
@@ -102,6 +113,12 @@ impl Routine {
             }
             Routine::Entries => sparsity::entries(array(0), array(1), &host.interrupter)?.into(),
             Routine::Colours => sparsity::colours(array(0), array(1), &host.interrupter)?.into(),
+            Routine::Overwrite => {
+                let (array, patch) = (operands.remove(0).into_array(), operands.remove(0).into_array());
+                let starts: Extents =
+                    operands.iter().map(|start| start.scalar().to_bits() as usize).collect();
+                array.overwritten(patch, &starts)?.into()
+            }
             Routine::Reshape => reshape(operands.remove(0).into_array(), &operands)?.into(),
             Routine::Product => {
                 let (arrays, scale) = match &operands[..] {

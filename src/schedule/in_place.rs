@@ -70,7 +70,9 @@ pub fn written(procedure: &Procedure) -> FxHashSet<Var> {
     let writes = procedure.body.nested().filter_map(|statement| match statement {
         Statement::Assign(_, Expression::Writable(array, _) | Expression::Push { array, .. }) => Some(*array),
         Statement::Call(Call {
-            callee: Callee::Routine(Routine::Append | Routine::Tape), arguments, ..
+            callee: Callee::Routine(Routine::Append | Routine::Overwrite | Routine::Tape),
+            arguments,
+            ..
         }) => Some(arguments[0]),
         _ => None,
     });

@@ -23,6 +23,8 @@ pub struct Procedure {
     pub results: Vec<Ty>,
     pub variables: Variables,
     pub body: Block,
+    /// Calls that it makes to itself are shared if these parameters are equal.
+    pub remembered_by: Option<Vec<Var>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -142,6 +144,8 @@ pub enum Expression {
     Allocate {
         extents: Vars,
         value: Option<Var>,
+        /// The array, and the constant positions in it, that it will go on to overwrite.
+        within: Option<(Var, Vars)>,
         site: Option<SiteId>,
     },
     /// Borrows the buffer of its base.
@@ -279,7 +283,7 @@ impl Callee {
     pub fn consumes(self, position: usize) -> bool {
         match self {
             Callee::Procedure(_) => true,
-            Callee::Routine(routine) => position == 0 && routine.reuses_first(),
+            Callee::Routine(routine) => routine.reuses(position),
         }
     }
 }
@@ -301,7 +305,10 @@ macro_rules! operands {
             Statement::Assign(_, Expression::Apply(_, vars)) => vars.$iter().for_each(|var| $each(var, Use::Read)),
             Statement::Assign(_, Expression::Extent(array, _)) => $each(array, Use::Measure),
             Statement::Assign(_, Expression::Blank) => {}
-            Statement::Assign(_, Expression::Allocate { extents, value, .. }) => extents.$iter().chain(value).for_each(|var| $each(var, Use::Read)),
+            Statement::Assign(_, Expression::Allocate { extents, value, within, .. }) => {
+                extents.$iter().chain(value).for_each(|var| $each(var, Use::Read));
+                within.$iter().for_each(|(array, _)| $each(array, Use::Measure));
+            }
             Statement::Assign(_, Expression::View(View { base, extents, subscripts })) => {
                 extents.$iter().chain([base]).for_each(|var| $each(var, Use::Read));
                 for (start, motion) in subscripts {

@@ -20,6 +20,12 @@ pub fn find_spacing(procedure: &mut Procedure, given: impl Fn(usize) -> Spacing)
             Statement::Call(Call {
                 callee: Callee::Routine(Routine::Product | Routine::Reshape), ..
             }) => {}
+            Statement::Call(Call {
+                callee: Callee::Routine(Routine::Overwrite | Routine::Append | Routine::Tape),
+                arguments,
+                results,
+                ..
+            }) => edges.push((arguments[0], results[0])),
             Statement::Call(call) => sources.extend(call.results.iter().map(|&var| (var, Spacing::Unknown))),
             _ => {}
         }

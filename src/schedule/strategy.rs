@@ -2,7 +2,7 @@
 
 use super::lanewise::Lanewise;
 use super::plan::*;
-use crate::ir::Order;
+use super::sharing::Sharing;
 use crate::runtime::threads::WORTH_SHARING;
 use crate::stack::deeper;
 
@@ -10,7 +10,7 @@ use crate::stack::deeper;
 const VECTOR_GAIN: f64 = 4.0;
 
 pub fn choose(procedure: &mut Procedure) {
-    let Procedure { body, variables, .. } = procedure;
+    let Procedure { body, variables, remembered_by, .. } = procedure;
     body.rewrite(&mut |block| {
         for statement in &mut block.statements {
             if let Statement::Loop(repeat) = statement {
@@ -18,15 +18,17 @@ pub fn choose(procedure: &mut Procedure) {
             }
         }
     });
-    choose_threads(body, variables);
+    // What one thread remembers, another would have to compute again.
+    if remembered_by.is_none() {
+        choose_threads(body, variables);
+    }
 }
 
 /// Only the outermost loop that can is put on threads.
 fn choose_threads(block: &mut Block, variables: &Variables) {
     for statement in &mut block.statements {
         if let Statement::Loop(repeat) = statement
-            && repeat.order == Order::Independent
-            && repeat.carried.is_empty()
+            && Sharing::of(repeat, variables).is_some()
             && may_be_large(repeat, variables)
         {
             repeat.on_threads = true;

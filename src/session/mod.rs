@@ -148,6 +148,7 @@ impl Session {
     fn enter<T: Send>(&mut self, work: impl FnOnce(&mut Session) -> Result<T> + Send) -> Result<T> {
         let outcome = self.pool.clone().install(|| catch_unwind(AssertUnwindSafe(|| work(self))));
         self.host.interrupter.clear();
+        crate::runtime::release_spares();
         let flushed = self.host.write(|output| output.flush());
         let value = outcome.unwrap_or_else(|fault| Err(internal_error(&*fault)))?;
         flushed.map(|()| value)

@@ -31,7 +31,7 @@ impl Placer<'_> {
         statements: &mut Vec<Statement>,
     ) -> Var {
         let site = self.graph.note(id).site;
-        let array = self.assign(ty, Expression::Allocate { extents, value, site }, statements);
+        let array = self.assign(ty, Expression::Allocate { extents, value, within: None, site }, statements);
         self.variables[array].is_unfilled = value.is_none();
         array
     }

@@ -6,6 +6,7 @@
 
 mod arrays;
 mod loops;
+mod patches;
 mod scopes;
 mod views;
 
@@ -29,7 +30,14 @@ pub fn place(function: &Function, functions: &[Function]) -> Procedure {
     let results = placer.slots(function.root);
     let body = placer.close(Exit::Yield, &results);
     let Placer { parameters, variables, .. } = placer;
-    Procedure { name: function.name, parameters, results: function.results.clone(), variables, body }
+    Procedure {
+        name: function.name,
+        parameters,
+        results: function.results.clone(),
+        variables,
+        body,
+        remembered_by: None,
+    }
 }
 
 #[derive(Default)]
@@ -138,7 +146,9 @@ impl Placer<'_> {
             Op::Set => smallvec![Some(self.set(id, args, &mut statements))],
             Op::Pack => smallvec![Some(self.pack(id, &mut statements))],
             Op::Map(_, sinks) => self.map(id, sinks, &mut statements, &mut may_move),
-            Op::Loop(level, order) => self.sequential_loop(id, level, order, &mut statements),
+            Op::Loop(level, order) => self
+                .overwrite(id, &mut statements)
+                .unwrap_or_else(|| self.sequential_loop(id, level, order, &mut statements)),
             Op::If => self.branch(id, args, &mut statements),
             Op::Check(message, site) => return (smallvec![None], self.check(id, message, site, args)),
             Op::Call(function) => self.call(id, Callee::Procedure(function), args, &mut statements),
