@@ -44,7 +44,9 @@ pub fn parameters(code: &mut Code, block: &mut Block) -> Heaps {
 }
 
 pub fn records(statement: &Statement) -> bool {
-    statement.nested().any(|statement| matches!(statement.action, Action::Link | Action::Put | Action::Recording(_)))
+    statement
+        .nested()
+        .any(|statement| matches!(statement.action, Action::Link | Action::Put | Action::Recording(_)))
 }
 
 /// Returns the heaps as they are after the statements.
@@ -53,9 +55,11 @@ pub fn thread(code: &mut Code, statements: &mut Vec<Statement>, mut heaps: Heaps
     for statement in std::mem::take(statements) {
         match statement.action {
             Action::Link => heaps.ints = link(code, &statement, heaps.ints),
-            Action::Put if code.is_float(statement.operands[0]) => heaps.floats = put(code, &statement, heaps.floats),
- Action::Put => heaps.ints = put(code, &statement, heaps.ints),
- _ if records(&statement) => heaps = deeper(|| through(code, statement, heaps)),
+            Action::Put if code.is_float(statement.operands[0]) => {
+                heaps.floats = put(code, &statement, heaps.floats)
+            }
+            Action::Put => heaps.ints = put(code, &statement, heaps.ints),
+            _ if records(&statement) => heaps = deeper(|| through(code, statement, heaps)),
             _ => code.extend([statement]),
         }
     }
@@ -83,7 +87,11 @@ fn through(code: &mut Code, statement: Statement, heaps: Heaps) -> Heaps {
 fn put(code: &mut Code, Statement { operands, results, .. }: &Statement, heap: Var) -> Var {
     let (position, one) = (code.op(Op::Extent(0), &[heap]), code.int(1));
     code.define(results[0], position);
-    if code.is_array(operands[0]) { code.routine(Routine::Tape, &[heap, operands[0], one]) } else { code.push(heap, operands[0]) }
+    if code.is_array(operands[0]) {
+        code.routine(Routine::Tape, &[heap, operands[0], one])
+    } else {
+        code.push(heap, operands[0])
+    }
 }
 
 /// A set is 0 if it is empty, `-1 - k` for the one column `k`, and otherwise the position just past the two

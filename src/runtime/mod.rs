@@ -3,6 +3,7 @@
 mod array;
 mod buffer;
 pub mod files;
+pub(crate) mod guest;
 mod host;
 mod linalg;
 mod plot;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Array, Extents, Host, Scalar, Template, Ty, Value, files, linalg, sort, sparsity};
+use super::{Array, Extents, Host, Scalar, Template, Ty, Value, files, guest, linalg, sort, sparsity};
 use crate::diagnostic::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -130,8 +130,8 @@ impl Routine {
             }
             Routine::Solve => linalg::solve(array(0), array(1))?.into(),
             Routine::Cholesky => linalg::cholesky(array(0))?.into(),
-            Routine::Sort => sort::sorted(array(0))?.into(),
-            Routine::ArgSort => sort::order(array(0))?.into(),
+            Routine::Sort => guest::sort(array(0).size(), || sort::sorted(array(0)))?.into(),
+            Routine::ArgSort => guest::sort(array(0).size(), || sort::order(array(0)))?.into(),
             Routine::Format(template) => Array::text(&template.filled(&operands).to_string())?.into(),
             Routine::SameText => Scalar::Bool(array(0).as_text() == array(1).as_text()).into(),
             Routine::Clock => Scalar::Float(host.seconds()).into(),

@@ -4,12 +4,14 @@
 //! a little for the next job before it returns to the pool. Each thread starts on the same share of every
 //! job, whose data its cache may still hold, and then takes tasks from the far end of the others' shares.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
+
+use super::guest;
 
 /// How long a helper waits for another job.
 const PATIENCE: Duration = Duration::from_micros(300);
@@ -21,7 +23,7 @@ const BUSY_WAIT: Duration = Duration::from_micros(20);
 pub type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
 thread_local! {
-    static TEAM: OnceCell<Arc<Team>> = const { OnceCell::new() };
+    static TEAM: RefCell<Option<Arc<Team>>> = const { RefCell::new(None) };
     static IS_WORKING: Cell<bool> = const { Cell::new(false) };
     static WENT_BACKWARD: Cell<bool> = const { Cell::new(true) };
 }
@@ -49,7 +51,7 @@ struct Job<'a> {
 
 /// How many threads [`share`] may use here. Within a task it uses only that task's.
 pub fn seats() -> usize {
-    if IS_WORKING.get() { 1 } else { rayon::current_num_threads() }
+    if IS_WORKING.get() { 1 } else { guest::thread_count() }
 }
 
 /// Runs each task once. With `may_turn`, every other job goes through the shares backward, and so starts
@@ -61,7 +63,11 @@ pub fn share(tasks: usize, may_turn: bool, task: &Task) {
     let goes_backward = may_turn && !WENT_BACKWARD.get();
     WENT_BACKWARD.set(goes_backward);
     let job = Job { task, goes_backward, has_panicked: AtomicBool::new(false) };
-    TEAM.with(|team| team.get_or_init(|| Arc::new(Team::new(seats()))).lead(tasks, &job));
+    // A guest may call into sessions with different numbers of threads.
+    let kept = TEAM.take().filter(|team| team.shares.len() == seats());
+    let team = kept.unwrap_or_else(|| Arc::new(Team::new(seats())));
+    team.lead(tasks, &job);
+    TEAM.set(Some(team));
     assert!(!job.has_panicked.into_inner(), "a task has panicked");
 }
 
@@ -87,7 +93,7 @@ impl Team {
         for seat in (1..seats).filter(|&seat| !self.is_taken[seat].load(Relaxed)) {
             self.is_taken[seat].store(true, Relaxed);
             let team = self.clone();
-            rayon::spawn(move || team.help(seat));
+            guest::spawn(move || team.help(seat));
         }
         self.work(job, 0);
         posted.store(std::ptr::null_mut(), SeqCst);
@@ -98,7 +104,7 @@ impl Team {
 
     fn help(self: Arc<Team>, seat: usize) {
         // If no other thread was free, the pool hands this to the leader once that has nothing else to do.
-        let is_leader = TEAM.with(|own| own.get().is_some_and(|own| Arc::ptr_eq(own, &self)));
+        let is_leader = TEAM.with_borrow(|own| own.as_ref().is_some_and(|own| Arc::ptr_eq(own, &self)));
         let ((posted, serial), mut seen) = (&self.job.0, 0);
         while !is_leader && !IS_WORKING.get() && wait_until(|| serial.load(Relaxed) != seen) {
             seen = serial.load(Relaxed);

@@ -102,7 +102,9 @@ impl<'a> Shared<'a> {
     fn finish(mut self, parameters: Vars, yields: Vars) -> Result<Imported> {
         let block = self.code.close(parameters, yields);
         // Tracing restates products as sums, and the passes that follow it check the real thing.
-if self.callees.mode != Mode::Trace { self.declared.check(&self.code, &block, self.callees.sites)?; }
+        if self.callees.mode != Mode::Trace {
+            self.declared.check(&self.code, &block, self.callees.sites)?;
+        }
         Ok(Imported { code: self.code, block })
     }
 }

@@ -38,8 +38,8 @@ pub enum Action {
     /// `(a, b)`: the union of two sets of columns, which is recorded on the [heaps](super::heaps).
     Link,
     /// `(value)`: adds a scalar, or the elements of an array, to its [heap](super::heaps), and gives the position.
-Put,
-/// A call that also takes and returns the [heaps](super::heaps).
+    Put,
+    /// A call that also takes and returns the [heaps](super::heaps).
     Recording(crate::ir::FunctionId),
     /// Evaluates a node from outside.
     Outside(Id),

@@ -122,11 +122,13 @@ fn halves(
     let activity = activity(&code, &block, &active);
     let mut sweep = Sweep::new(&mut code, callees, activity, &block, &block.parameters);
     sweep.is_repeated = true;
-let (mut forward, mut reverse) = sweep.function(block, &active)?;
+    let (mut forward, mut reverse) = sweep.function(block, &active)?;
     let (mut residuals, filled) = (Residuals::of(&sweep, &forward, &reverse, Thrift::Loop, &[]), sweep.heaps);
     let (kept, position) = (tapes::keepable(&code, &residuals)?, code.fresh(Ty::INT));
 
-    let frame = code.append_to(&mut forward.statements, |code| Frame { code, residuals: &mut residuals, heaps: filled }.write(kept, position));
+    let frame = code.append_to(&mut forward.statements, |code| {
+        Frame { code, residuals: &mut residuals, heaps: filled }.write(kept, position)
+    });
     forward.yields.push(frame);
     let given = heaps::parameters(&mut code, &mut forward);
     forward.yields.extend(heaps::thread(&mut code, &mut forward.statements, given).vars());

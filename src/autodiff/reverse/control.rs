@@ -1,8 +1,8 @@
 //! The adjoints of branches, loops and maps, which carry those of the active values that they read.
 
 use super::chunks::Chunks;
-use super::tapes::Recording;
 use super::residuals::{Residuals, Thrift};
+use super::tapes::Recording;
 use super::{Sweep, tapes};
 use crate::autodiff::code::{Block, Code, Statement, Var, Vars};
 use crate::diagnostic::Result;
@@ -61,13 +61,17 @@ impl Sweep<'_, '_> {
         let lasts = slots.iter().map(|&slot| binder.results[slot]).chain(read.iter().copied());
         let mut starts: Vars = lasts.map(|var| self.take(var)).collect();
         // In a loop, arrays of their own could cost the chunks more than the work that they share.
-        let chunks = (binder.sink().is_some() && !self.is_repeated).then(|| Chunks::of(self.code, &binder, &read)).flatten();
+        let chunks = (binder.sink().is_some() && !self.is_repeated)
+            .then(|| Chunks::of(self.code, &binder, &read))
+            .flatten();
 
         let (mut residuals, mut reverse) = self.round(&mut binder, &slots, &read, &starts)?;
         let (index, step) = (binder.blocks[0].parameters[0], reverse.parameters[0]);
         let is_ordered = matches!(binder.op(), Some(Op::Loop(_, order)) if order != Order::Independent);
         let Recording { statements, rounds, frames } = tapes::record(self, binder, &mut residuals)?;
-        residuals.restore(self.code, index, |code| if is_ordered || frames.is_some() { from_last(code, step, rounds) } else { step });
+        residuals.restore(self.code, index, |code| {
+            if is_ordered || frames.is_some() { from_last(code, step, rounds) } else { step }
+        });
         if let Some([start, phi, next]) = frames {
             starts.push(start);
             reverse.parameters.push(phi);
@@ -86,23 +90,37 @@ impl Sweep<'_, '_> {
     }
 
     /// The reverse of one round, which takes its own index, and the adjoints of the slots and of what is read.
-    fn round(&mut self, binder: &mut Statement, slots: &[usize], read: &[Var], starts: &[Var]) -> Result<(Residuals, Block)> {
+    fn round(
+        &mut self,
+        binder: &mut Statement,
+        slots: &[usize],
+        read: &[Var],
+        starts: &[Var],
+    ) -> Result<(Residuals, Block)> {
         let (stored, round) = (binder.costly_element(), binder.blocks.remove(0));
-        let (index, adjoints): (Var, Vars) = (round.parameters[0], starts.iter().map(|&start| self.code.like(start)).collect());
-        let carried: Vars = slots.iter().map(|&slot| round.parameters[1 + slot]).chain(read.iter().copied()).collect();
+        let (index, adjoints): (Var, Vars) =
+            (round.parameters[0], starts.iter().map(|&start| self.code.like(start)).collect());
+        let carried: Vars =
+            slots.iter().map(|&slot| round.parameters[1 + slot]).chain(read.iter().copied()).collect();
         self.code.open();
         read.iter().zip(&adjoints[slots.len()..]).for_each(|(&var, &adjoint)| self.assign(var, adjoint));
-        slots.iter().zip(&adjoints).for_each(|(&slot, &adjoint)| self.accumulate(round.yields[slot], adjoint));
+        slots
+            .iter()
+            .zip(&adjoints)
+            .for_each(|(&slot, &adjoint)| self.accumulate(round.yields[slot], adjoint));
         if let Some(sink) = binder.sink() {
             let whole = self.take(binder.results[0]);
-            self.contribute(round.yields[0], |code| if sink == Sink::Collect { code.get(whole, &[index]) } else { whole });
+            self.contribute(round.yields[0], |code| {
+                if sink == Sink::Collect { code.get(whole, &[index]) } else { whole }
+            });
         }
         let was_repeated = std::mem::replace(&mut self.is_repeated, true);
         let (forward, reverse) = self.finish_block(round, &carried)?;
         self.is_repeated = was_repeated;
 
         let thrift = if binder.sink().is_some() { Thrift::Map } else { Thrift::Loop };
-        let mut residuals = Residuals::of(self, &forward, &reverse, thrift, &[&[index], stored.as_slice()].concat());
+        let mut residuals =
+            Residuals::of(self, &forward, &reverse, thrift, &[&[index], stored.as_slice()].concat());
         if let Some(element) = stored {
             residuals.restore(self.code, element, |code| code.get(binder.results[0], &[index]));
         }

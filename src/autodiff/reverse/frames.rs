@@ -48,7 +48,8 @@ impl Frame<'_> {
     /// Bools are kept as ints.
     fn put(&mut self, var: Var) -> Var {
         let to_int = |code: &mut Code, element| code.apply(Primitive::ToInt, &[element]);
-        let stored = if self.code.ty(var).kind == Kind::Bool { each(self.code, var, var, to_int) } else { var };
+        let stored =
+            if self.code.ty(var).kind == Kind::Bool { each(self.code, var, var, to_int) } else { var };
         self.code.act(Action::Put, &[stored])
     }
 
@@ -57,7 +58,11 @@ impl Frame<'_> {
         let heap = if kind == Kind::Float { self.heaps.floats } else { self.heaps.ints };
         self.residuals.restore(self.code, var, |code| {
             let stored = read(code, heap);
-            if kind == Kind::Bool { each(code, var, stored, |code, element| code.apply(Primitive::Ne, &[element, zero])) } else { stored }
+            if kind == Kind::Bool {
+                each(code, var, stored, |code, element| code.apply(Primitive::Ne, &[element, zero]))
+            } else {
+                stored
+            }
         });
     }
 }

@@ -64,8 +64,8 @@ struct Sweep<'a, 'c> {
     /// The arrays that hold what a loop has kept.
     tapes: VarSet,
     /// Whether the block being reversed is in a round or a recursion, and so may run many times.
-is_repeated: bool,
-/// As the forward pass leaves them.
+    is_repeated: bool,
+    /// As the forward pass leaves them.
     heaps: Heaps,
 }
 
@@ -81,7 +81,8 @@ impl<'a, 'c> Sweep<'a, 'c> {
         Sweep {
             tests: extents::tests(code, block),
             equals: Default::default(),
-            whole: VarSet::default(), is_repeated: false,
+            whole: VarSet::default(),
+            is_repeated: false,
             code,
             callees,
             activity,

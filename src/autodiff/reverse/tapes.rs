@@ -26,7 +26,8 @@ pub fn record(sweep: &mut Sweep, binder: Statement, residuals: &mut Residuals) -
     }
     code.open();
     let repeat = code.as_loop(binder);
-    let mut recorder = Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
+    let mut recorder =
+        Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
     let frames = heaps::records(&recorder.repeat).then(|| recorder.frames(kept.clone(), sweep.heaps));
     for var in kept.into_iter().filter(|_| frames.is_none()) {
         if recorder.code.is_array(var) { recorder.array(var) } else { recorder.scalar(var) }

@@ -13,7 +13,7 @@ use crate::inspect::{Counts, Signature, as_whisk};
 use crate::interpret::Interpreter;
 use crate::ir::{Program, Site, Weight};
 use crate::lower::Lowered;
-use crate::runtime::{self, Failure, Host, Loan};
+use crate::runtime::{self, Failure, Host, Loan, guest};
 use crate::session::queries::Subject;
 use crate::session::{Compiled, Engine, Mode, Session};
 use crate::syntax::ast::Name;
@@ -123,7 +123,7 @@ impl Function {
     fn run_on_enough_stack(&self, arguments: &[Value]) -> Result<Vec<runtime::Value>, Failure> {
         let may_recurse = self.compiled.program.functions.len() > 1;
         if self.code.is_some() && !(may_recurse && self.has_effects) {
-            match self.run(arguments) {
+            match guest::of(&self.pool, || self.run(arguments)) {
                 Err(failure) if may_recurse && failure.is_too_deep() => {}
                 outcome => return outcome,
             }
