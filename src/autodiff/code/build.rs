@@ -279,13 +279,14 @@ impl Code {
 
     /// The elements of a vector from `start` on, as an array of this shape.
     pub fn unflatten(&mut self, vector: Var, start: Var, shape: &[Var]) -> Var {
-        let size = self.product(shape);
-        let elements = self.slice(vector, start, &[size]);
-        if shape.len() == 1 {
-            elements
-        } else {
-            self.routine(Routine::Reshape, &[&[elements], shape].concat())
-        }
+        self.tabulate(shape, &mut |code, at| {
+            let offset = at[1..].iter().zip(&shape[1..]).fold(at[0], |row, (&index, &extent)| {
+                let first = code.apply(Primitive::Mul, &[row, extent]);
+                code.apply(Primitive::Add, &[first, index])
+            });
+            let position = code.apply(Primitive::Add, &[start, offset]);
+            code.get(vector, &[position])
+        })
     }
 
     /// Gives a loop one more slot, and returns its result, which is still to be measured.
