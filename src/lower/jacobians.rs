@@ -8,7 +8,7 @@ use super::emit::{Operand, Val};
 use super::flow::Flow;
 use super::{Callable, Lowerer, Tree};
 use crate::autodiff::Mode;
-use crate::ir::{Id, Primitive, Sinks};
+use crate::ir::{Id, Primitive, Sinks, Step};
 use crate::runtime::{MAX_RANK, Scalar};
 
 /// Gives the derivative in the direction of a unit array.
@@ -115,10 +115,15 @@ impl Lowerer<'_> {
             let unit = self.unit(shape, position)?;
             return Ok(column(self, unit)?.leaves().next().expect("it is one array").clone());
         };
-        let round = self.round(|this, index| {
+        let mut round = self.round(|this, index| {
             position.push(index);
             this.directions(shape, position, column)
         })?;
+        let is_shared = |step: &mut Step| {
+            let (Step::Work(id) | Step::Required(id) | Step::Read(id)) = *step;
+            !self.body.graph.mentions(id, round.level)
+        };
+        self.body.chain.extend(round.chain.extract_if(.., is_shared));
         Ok(self.map(count, &round, Sinks::COLLECT, &round.value))
     }
 

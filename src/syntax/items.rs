@@ -52,7 +52,10 @@ fn function<'a>(text: &'a str, expr: &Grammar<'a, Expr>) -> Grammar<'a, Item> {
 
 fn deriv<'a>(expr: &Grammar<'a, Expr>) -> Grammar<'a, Item> {
     let deriv = group((word("deriv"), ident(), parameter_list(), parameter_list(), mark("="), expr.clone()));
-    let item = deriv.map_with(|(_, name, mut parameters, tangents, _, body), e| {
+    let item = deriv.validate(|(_, name, mut parameters, tangents, _, body), e, errors| {
+        if parameters.len() != tangents.len() {
+            errors.emit(Rich::custom(e.span(), "a `deriv` has one tangent for each parameter"));
+        }
         parameters.extend(tangents);
         let (span, description) = (e.span(), String::new());
         Item::Deriv(Arc::new(Function { name: Some(name), fast: false, parameters, body, description, span }))

@@ -310,7 +310,11 @@ impl Code {
     /// A statement, and then those that measure the results that were added to it.
     pub fn measuring(&mut self, statement: Statement, added: &[Var]) -> Vec<Statement> {
         let mut statements = vec![statement];
-        self.append_to(&mut statements, |code| added.iter().for_each(|&result| code.measure(result, vec![])));
+        self.append_to(&mut statements, |code| {
+            added
+                .iter()
+                .for_each(|&result| code.measure(result, code.shape(result).into_iter().map(Some).collect()))
+        });
         statements
     }
 

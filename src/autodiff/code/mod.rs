@@ -192,6 +192,16 @@ impl Code {
         result
     }
 
+    /// Adds statements to a closed block, right after the definition of one of its variables. An array that is
+    /// copied there need not outlive a later write to the one that it is a view of.
+    pub fn insert_after<T>(&mut self, block: &mut Block, var: Var, write: impl FnOnce(&mut Code) -> T) -> T {
+        let position = block.statements.iter().position(|statement| statement.results.contains(&var));
+        let rest = block.statements.split_off(position.map_or(0, |position| position + 1));
+        let result = self.append_to(&mut block.statements, write);
+        block.statements.extend(rest);
+        result
+    }
+
     fn variable(&self, var: Var) -> &Variable {
         &self.variables[var.0 as usize]
     }

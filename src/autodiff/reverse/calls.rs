@@ -126,9 +126,8 @@ fn halves(
     let (mut residuals, filled) = (Residuals::of(&sweep, &forward, &reverse, Thrift::Loop, &[]), sweep.heaps);
     let (kept, position) = (tapes::keepable(&code, &residuals)?, code.fresh(Ty::INT));
 
-    let frame = code.append_to(&mut forward.statements, |code| {
-        Frame { code, residuals: &mut residuals, heaps: filled }.write(kept, position)
-    });
+    let frame = Frame { code: &mut code, block: &mut forward, residuals: &mut residuals, heaps: filled }
+        .write(kept, position);
     forward.yields.push(frame);
     let given = heaps::parameters(&mut code, &mut forward);
     forward.yields.extend(heaps::thread(&mut code, &mut forward.statements, given).vars());

@@ -7,7 +7,7 @@ use super::{Sweep, tapes};
 use crate::autodiff::code::{Block, Code, Statement, Var, Vars};
 use crate::diagnostic::Result;
 use crate::ir::{Op, Order, Primitive, Sink};
-use crate::runtime::{Scalar, Ty};
+use crate::runtime::{Routine, Scalar, Ty};
 
 impl Sweep<'_, '_> {
     /// The active values from outside that some blocks use.
@@ -38,10 +38,7 @@ impl Sweep<'_, '_> {
         let mut added = vec![];
         for (arm, (residuals, _)) in reversed.iter_mut().enumerate() {
             for kept in residuals.kept() {
-                let mut yields = [self.code.blank(self.code.ty(kept)); 2];
-                yields[arm] = kept;
-                let result = self.code.add_result(&mut branch, yields);
-                residuals.restore(self.code, kept, |_| result);
+                let result = self.export(&mut branch, arm, kept, residuals);
                 self.tapes.extend(self.tapes.contains(&kept).then_some(result));
                 added.push(result);
             }
@@ -51,6 +48,31 @@ impl Sweep<'_, '_> {
         let adjoints = self.code.branch(branch.operands[0], arms.try_into().expect("two arms"));
         read.into_iter().zip(adjoints).for_each(|(var, adjoint)| self.assign(var, adjoint));
         Ok(self.code.measuring(branch, &added))
+    }
+
+    /// Makes a value of one arm a result. What may be a view of a volatile array is copied, to let go of that.
+    fn export(&mut self, branch: &mut Statement, arm: usize, kept: Var, residuals: &mut Residuals) -> Var {
+        let (ty, block) = (self.code.ty(kept), &mut branch.blocks[arm]);
+        let definition = block.statements.iter().find(|statement| statement.results.contains(&kept));
+        let is_copied = ty.is_array()
+            && ty != Ty::TEXT
+            && definition.is_some_and(|made| made.inputs().iter().any(|var| self.volatile.contains(var)));
+        let (empty, zero, one) = (
+            self.code.blank(if is_copied { ty.with_rank(1) } else { ty }),
+            self.code.int(0),
+            self.code.int(1),
+        );
+        let mut yields = [empty; 2];
+        yields[arm] = if is_copied {
+            self.code.insert_after(block, kept, |code| code.routine(Routine::Tape, &[empty, kept, one]))
+        } else {
+            kept
+        };
+        let result = self.code.add_result(branch, yields);
+        residuals.restore(self.code, kept, |code| {
+            if is_copied { code.unflatten(result, zero, &code.shape(kept)) } else { result }
+        });
+        result
     }
 
     /// A loop that runs the rounds' adjoints, last first unless they are independent.

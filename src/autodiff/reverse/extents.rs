@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::autodiff::code::{Block, Code, Statement, Var, nested};
+use crate::autodiff::code::{Action, Block, Code, Statement, Var, nested};
 use crate::ir::{Op, Primitive};
 use crate::runtime::Ty;
 use crate::stack::deeper;
@@ -28,9 +28,14 @@ pub fn tests(code: &Code, block: &Block) -> Tests {
 pub struct Equals(FxHashMap<Var, Var>);
 
 impl Equals {
-    /// These, and what the checks of a block add.
+    /// These, and what the copies and checks of a block add.
     pub fn within(&self, code: &Code, block: &Block, tests: &Tests) -> Equals {
         let mut equals = self.clone();
+        let copies = block
+            .statements
+            .iter()
+            .filter(|copy| copy.action == Action::Copy && code.ty(copy.results[0]) == Ty::INT);
+        equals.0.extend(copies.map(|copy| (copy.results[0], copy.operands[0])));
         let checks =
             block.statements.iter().filter(|statement| matches!(statement.op(), Some(Op::Check(..))));
         for pair in checks.filter_map(|check| tests.get(&check.operands[0])) {

@@ -3,13 +3,15 @@
 //! the rest are.
 
 use super::residuals::Residuals;
-use crate::autodiff::code::{Action, Code, Var, Vars};
+use crate::autodiff::code::{Action, Block, Code, Var, Vars};
 use crate::autodiff::heaps::Heaps;
 use crate::ir::Primitive;
 use crate::runtime::Kind;
 
 pub struct Frame<'a> {
     pub code: &'a mut Code,
+    /// The forward code.
+    pub block: &'a mut Block,
     pub residuals: &'a mut Residuals,
     /// As the forward pass leaves them.
     pub heaps: Heaps,
@@ -47,10 +49,15 @@ impl Frame<'_> {
 
     /// Bools are kept as ints.
     fn put(&mut self, var: Var) -> Var {
-        let to_int = |code: &mut Code, element| code.apply(Primitive::ToInt, &[element]);
-        let stored =
-            if self.code.ty(var).kind == Kind::Bool { each(self.code, var, var, to_int) } else { var };
-        self.code.act(Action::Put, &[stored])
+        let put = |code: &mut Code| {
+            let to_int = |code: &mut Code, element| code.apply(Primitive::ToInt, &[element]);
+            let stored = if code.ty(var).kind == Kind::Bool { each(code, var, var, to_int) } else { var };
+            code.act(Action::Put, &[stored])
+        };
+        match self.code.is_array(var) && self.code.ty(var).kind != Kind::Bool {
+            true => self.code.insert_after(self.block, var, put),
+            false => self.code.append_to(&mut self.block.statements, put),
+        }
     }
 
     fn restore(&mut self, var: Var, read: impl FnOnce(&mut Code, Var) -> Var) {

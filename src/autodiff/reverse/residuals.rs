@@ -60,8 +60,7 @@ impl Residuals {
         let (repeated, kept) = loop {
             // An array that is kept comes back in its shape, which is then wanted too.
             let (repeated, kept) = planner.plan();
-            let extents =
-                kept.iter().filter(|_| thrift != Thrift::Arm).flat_map(|&var| sweep.code.shape(var));
+            let extents = kept.iter().flat_map(|&var| sweep.code.shape(var));
             let extents: Vars = extents.filter(|extent| !planner.wanted.contains(extent)).collect();
             if extents.is_empty() {
                 break (repeated, kept);

@@ -6,7 +6,7 @@ use super::residuals::Residuals;
 use crate::autodiff::code::{Code, Statement, Var, Vars};
 use crate::autodiff::heaps::{self, Heaps};
 use crate::diagnostic::{Error, Result};
-use crate::ir::Primitive;
+use crate::ir::{Op, Primitive};
 use crate::runtime::{Routine, Ty};
 
 /// A loop or map that keeps what its reverse reads.
@@ -63,13 +63,10 @@ impl Recorder<'_> {
         self.repeat.blocks[0].parameters[0]
     }
 
-    /// Gives the loop a slot whose next value is written at the end of the round.
-    fn carry(&mut self, start: Var, next: impl FnOnce(&mut Code, Var) -> Var) -> Var {
-        let mut phi = start;
-        let next = self.code.append_to(&mut self.repeat.blocks[0].statements, |code| {
-            phi = code.measured(code.ty(start));
-            next(code, phi)
-        });
+    /// Gives the loop a slot whose next value is written once `var` is there. Returns its result.
+    fn carry(&mut self, start: Var, var: Var, next: impl FnOnce(&mut Code, Var) -> Var) -> Var {
+        let phi = self.code.like(start);
+        let next = self.code.insert_after(&mut self.repeat.blocks[0], var, |code| next(code, phi));
         self.code.add_slot(&mut self.repeat, start, phi, next)
     }
 
@@ -78,7 +75,7 @@ impl Recorder<'_> {
         if self.is_whole {
             self.repeat.operands[0]
         } else {
-            self.carry(zero, |code, _| code.apply(Primitive::Add, &[index, one]))
+            self.carry(zero, index, |code, _| code.apply(Primitive::Add, &[index, one]))
         }
     }
 
@@ -86,9 +83,9 @@ impl Recorder<'_> {
     fn frames(&mut self, mut kept: Vars, heaps: Heaps) -> [Var; 3] {
         let (none, [before, position]) = (self.code.int(0), [(); 2].map(|()| self.code.fresh(Ty::INT)));
         kept.push(before);
-        let frame = self.code.append_to(&mut self.repeat.blocks[0].statements, |code| {
-            Frame { code, residuals: self.residuals, heaps }.write(kept, position)
-        });
+        let frame =
+            Frame { code: self.code, block: &mut self.repeat.blocks[0], residuals: self.residuals, heaps }
+                .write(kept, position);
         [self.code.add_slot(&mut self.repeat, none, before, frame), position, before]
     }
 
@@ -96,10 +93,12 @@ impl Recorder<'_> {
         let (ty, index, count) = (self.code.ty(var), self.index(), self.repeat.operands[0]);
         let tape = if self.is_whole {
             let start = self.code.zeros(ty.kind, &[count]);
-            self.carry(start, |code, tape| code.set(tape, &[index], var))
+            let tape = self.carry(start, var, |code, tape| code.set(tape, &[index], var));
+            self.code.share_shape(tape, start);
+            tape
         } else {
             let start = self.code.blank(ty.with_rank(1));
-            self.carry(start, |code, tape| code.push(tape, var))
+            self.carry(start, var, |code, tape| code.push(tape, var))
         };
         self.tapes.push(tape);
         self.residuals.restore(self.code, var, |code| code.get(tape, &[index]));
@@ -110,8 +109,8 @@ impl Recorder<'_> {
         let (shape, index, count) = (self.code.shape(var), self.index(), self.repeat.operands[0]);
         let (start, is_whole) = (self.code.blank(self.code.ty(var).with_rank(1)), self.is_whole);
         let mut offset = start;
-        let tape = self.carry(start, |code, tape| {
-            offset = code.shape(tape)[0];
+        let tape = self.carry(start, var, |code, tape| {
+            offset = code.op(Op::Extent(0), &[tape]);
             let rounds_left =
                 if is_whole { code.apply(Primitive::Sub, &[count, index]) } else { code.int(1) };
             code.routine(Routine::Tape, &[tape, var, rounds_left])
