@@ -51,6 +51,7 @@ fn why_names_fusion_phi_and_loop_rules() {
         ),
         ("fn f(x) { s = 0; for v in x { s += v }; s }", "f([1])", "accumulator"),
         ("fn f(c, x) = if c { exp(x) } else { exp(-x) }", "f(true, 1.0)", "common_operation"),
+        ("fn fac(n) = if n == 0 { 1 } else { n * fac(n - 1) }", "fac(5) + 1", "fold_call"),
         ("fn f(a) = sum(a, axis = 0)", "f(eye(2))", "interchange"),
     ];
     for (definition, call, rule) in cases {
@@ -76,7 +77,7 @@ fn why_credits_the_users_rule_where_a_built_in_does_the_same() {
 #[test]
 fn why_explains_the_program_that_runs_in_every_case() {
     let mut explained = 0;
-    for folder in ["fusion", "loops", "phi", "rules", "scalar"] {
+    for folder in ["derivatives", "fusion", "loops", "phi", "rules", "scalar"] {
         for entry in
             Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(folder).read_dir().unwrap()
         {

@@ -12,6 +12,9 @@ use crate::optimize::terms::Terms;
 use crate::stack::deeper;
 use crate::syntax::ast::Name;
 
+/// How far down a rule about a whole class is taken to have looked.
+const PREMISE_DEPTH: usize = 4;
+
 /// The nodes that a match or a right side has in some classes, from the top down.
 pub type Trail = Vec<(Id, Node)>;
 
@@ -100,6 +103,8 @@ pub struct Journal {
     suspect: Option<Name>,
     /// By the ids of the e-graph.
     smallest: Vec<Id>,
+    /// For the terms that the e-graph was given, their ids there.
+    origins: FxHashMap<Id, Id>,
     /// Of each term, as a tree.
     sizes: Vec<u32>,
     applied: FxHashSet<Firing>,
@@ -119,6 +124,7 @@ impl Journal {
             causes: vec![],
             suspect,
             smallest: vec![],
+            origins: FxHashMap::default(),
             sizes: vec![],
             applied: FxHashSet::default(),
         };
@@ -159,7 +165,11 @@ impl Journal {
     /// the rule that was second might still give the shorter explanation.
     pub fn merging(&mut self, egraph: &Terms, rule: Option<Name>, sides: [(Id, Trail); 2]) {
         let classes = sides.each_ref().map(|(class, _)| egraph.egraph.find(*class));
-        let sides = sides.map(|(class, mut trail)| self.instance(egraph, class, &mut trail));
+        let is_about_class = sides[0].1.is_empty() && rule.is_some();
+        let mut sides = sides.map(|(class, mut trail)| self.instance(egraph, class, &mut trail));
+        if is_about_class {
+            sides[0] = self.with_known_constants(egraph, sides[0], PREMISE_DEPTH);
+        }
         let cause = match rule.map(|rule| Firing { rule, sides }) {
             Some(firing) if self.applied.insert(firing) => Some(self.enter(Entry::Firing(firing))),
             Some(_) => None,
@@ -221,6 +231,7 @@ impl Journal {
             };
             let term = self.add(egraph.node(id).clone().map_children(term), egraph.note(id));
             self.smallest.push(term);
+            self.origins.insert(term, id);
         }
     }
 
@@ -240,6 +251,17 @@ impl Journal {
         let term = self.add(node, egraph.note(class));
         done.insert(class, term);
         term
+    }
+
+    /// A term whose parts are the constants that they are known to be by now. A rule that goes by a class's
+    /// range or sum relies on those, so the rules that found them belong in its explanation.
+    fn with_known_constants(&mut self, egraph: &Terms, term: Id, depth: usize) -> Id {
+        let node = self.terms[term].clone().map_children(|part| match self.origins.get(&part) {
+            Some(&class) if egraph.constant_of(class).is_some() => self.term(egraph, class),
+            _ if depth > 0 => self.with_known_constants(egraph, part, depth - 1),
+            _ => part,
+        });
+        self.add(node, self.terms.note(term))
     }
 
     fn sketched(&mut self, egraph: &Terms, sketch: &Sketch) -> Id {
