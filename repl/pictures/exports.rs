@@ -10,7 +10,8 @@ use super::selection::{Selection, heading, members};
 
 /// A cluster for each class. Graphviz has no edge to a cluster, so one goes to its first node and is clipped.
 pub fn dot(selection: &Selection, title: &str) -> String {
-    let mut text = format!("digraph egraph {{\n  compound=true; labelloc=t; label={}\n", quoted(title));
+    let mut text =
+        format!("digraph egraph {{\n  compound=true; ranksep=1.1; labelloc=t; label={}\n", quoted(title));
     text += "  node [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=monospace]\n";
     let mut edges = String::new();
     for (from, class) in selection.classes().enumerate() {

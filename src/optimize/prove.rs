@@ -103,5 +103,9 @@ fn value_without_checks(function: &Function, into: &mut Graph) -> Id {
         let is_step = matches!(node.op, Op::Then | Op::Let);
         copies.push(if is_step { node.args[1] } else { into.add_noted(node, graph.note(id)) });
     }
-    into[copies[usize::from(function.root)]].args[0]
+    let results = copies[usize::from(function.root)];
+    match into[results].op {
+        Op::Bundle => into[results].args[0],
+        _ => into.add(Op::Out(0, function.results[0]), [results]),
+    }
 }
