@@ -36,7 +36,7 @@ EXPRESSIONS = {
 ENDLESS = {
     "loop": "k = 1; while true { k = 3 * k + 1 }",
     "nested loops": "k = 1; for i in 0..10 ^ 9, j in 0..10 ^ 9 { k = 3 * k + j }",
-    "recursion": "fib(500)",
+    "recursion": "walk(500, 1)",
     "parallel vector loop": "sum(sin(i) for i in 0..10 ^ 17)",
     "parallel nest": "[sum(exp(1e-9 * i * j) for j in 0..10 ^ 15) for i in 0..64]",
     "matrix product": "cube = big @ big @ big",
@@ -127,7 +127,7 @@ def growth(terminal: Terminal) -> None:
 def interruptions(terminal: Terminal, script: Path) -> None:
     script.write_text(LONG)
     terminal.enter(f":load {script}")
-    terminal.enter("fn fib(n) = if n < 2 { n } else { fib(n - 1) + fib(n - 2) * (n % 3) }")
+    terminal.enter("fn walk(n, k) = if n == 0 { 3 * k + 1 } else { walk(n - 1, walk(n - 1, k)) }")
     terminal.enter("big = rand(6000, 6000, seed = 1)")
     print(f"\n{'Ctrl-C during':34} {'worst of 5, ms':>14}")
     for name, statement in ENDLESS.items():

@@ -187,11 +187,11 @@ fn ctrl_c_drops_what_was_typed() {
 #[test]
 fn ctrl_c_stops_any_work_under_its_spinner_and_changes_nothing() {
     let mut terminal = Terminal::open(&Folder::new(), &[]);
-    terminal.enter("fn fib(n) = if n < 2 { n } else { fib(n - 1) + fib(n - 2) * (n % 3) }; 0", "0");
+    terminal.enter("fn walk(n, k) = if n == 0 { 3 * k + 1 } else { walk(n - 1, walk(n - 1, k)) }; 0", "0");
     terminal.enter("x = [1, 2]; m = ones(1000, 1000); 1", "1");
     let endless = [
         "while true { x[0] = x[0] * 3 + 1 }",
-        "x[0] = fib(500)",
+        "x[0] = walk(500, 1)",
         "x[0] = int(sum(sin(i) for i in 0..10 ^ 16))",
         "while true { m = m @ m / 1000; x[0] = 0 }",
         ":time sum(sin(i) for i in 0..10 ^ 16)",
