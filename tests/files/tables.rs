@@ -176,6 +176,12 @@ fn a_long_table_keeps_its_rows_and_line_numbers() {
 }
 
 #[test]
+fn later_rows_may_be_shorter_than_the_first() {
+    let text = format!("{:200},2\n", 1).repeat(1000) + &"3,4\n".repeat(200_000);
+    assert_all_read_as(&[&text], "(shape(t), sum(t, axis = 0))", "((201000, 2), [601000.0, 802000.0])");
+}
+
+#[test]
 fn a_row_may_be_longer_than_a_block() {
     let row = "1.25,".repeat(100_000) + "2\n";
     assert_all_read_as(&[&row.repeat(3)], "(shape(t), sum(t))", "((3, 100001), 375006.0)");

@@ -32,7 +32,7 @@ pub fn load(path: &Path) -> Result<Contents> {
             Format::Npy => npy::read(file, length),
             Format::Npz => npz::read(file, length),
             Format::Json => json::read(file),
-            Format::Table(separator) => table::read(file, separator),
+            Format::Table(separator) => table::read(file, length, separator),
         }
     };
     read().map_err(|why| Error::new(format!("cannot load `{}`: {why}", path.display())))

@@ -5,14 +5,23 @@ use std::io;
 
 use csv::ByteRecord;
 
-use super::super::{quoted, refuse};
+use super::super::quoted;
 use super::cells::{Cell, Decimal, Mark};
 use super::layout::Layout;
 use super::row::is_comment;
 use super::text::Block;
+use crate::diagnostic::Result;
+use crate::runtime::{Array, Kind};
 
+/// Each cell that is no number is `nan`.
 pub struct Table {
-    /// Row by row, with `nan` for each cell that is no number.
+    /// One for each column under a header, and otherwise one for all, row by row.
+    pub vectors: Vec<Array>,
+    columns: Vec<Column>,
+}
+
+/// A block as it is read, row by row.
+struct Rows {
     numbers: Vec<f64>,
     columns: Vec<Column>,
 }
@@ -30,66 +39,27 @@ struct Column {
 type Witness = Box<(String, u64)>;
 
 impl Table {
-    pub fn new(width: usize) -> Table {
-        Table { numbers: vec![], columns: vec![Column::default(); width] }
-    }
-
     pub fn of(block: &Block, layout: &Layout) -> io::Result<Table> {
-        if let Some(table) = Table::of_bare_numbers(block, layout) {
-            return Ok(table);
-        }
-        let mut table = Table::new(layout.width);
-        block.rows(layout.separator, |line, row| {
-            // pandas writes a missing value in a lone column as `""`, to tell it from an empty line.
-            let is_lone_gap = layout.width == 1 && row.len() == 1 && row[0].is_empty();
-            let is_skipped = line < layout.first_line
-                || is_comment(&row[0], layout.separator)
-                || (row.iter().all(is_empty) && !is_lone_gap);
-            if !is_skipped {
-                layout.check_width(line, row.len())?;
-                table.push(line, row);
-            }
-            Ok(true)
-        })?;
-        Ok(table)
+        let Rows { numbers, columns } =
+            Rows::of_bare_numbers(block, layout).map_or_else(|| Rows::of_any_cells(block, layout), Ok)?;
+        let count = if layout.headings.is_some() { layout.width } else { 1 };
+        let vector = |first| {
+            let mut vector = Array::unfilled(Kind::Float, &[numbers.len() / count], 1)?;
+            let rows = vector.elements_mut()?.iter_mut().zip(numbers.chunks_exact(count));
+            rows.for_each(|(element, row)| *element = row[first]);
+            Ok(vector)
+        };
+        let vectors = (0..count).map(vector).collect::<Result<_>>().map_err(io::Error::other)?;
+        Ok(Table { vectors, columns })
     }
 
-    /// The short cut for a block that holds nothing else. A number shows where it ends, so no cell is
-    /// looked at twice.
-    fn of_bare_numbers(block: &Block, layout: &Layout) -> Option<Table> {
-        let (mut table, mut rest, mut line) = (Table::new(layout.width), &block.text[..], block.first_line);
-        while !rest.is_empty() {
-            for (position, column) in table.columns.iter_mut().enumerate() {
-                while let [b' ', after @ ..] = rest {
-                    rest = after;
-                }
-                let (number, length) = fast_float2::parse_partial(rest).ok()?;
-                let end = if position + 1 < layout.width { layout.separator } else { b'\n' };
-                let (cell, after) = rest.split_at(length);
-                rest = after.strip_prefix(&[end])?;
-                column.note_bare_number(cell, line);
-                table.numbers.push(number);
-            }
-            line += 1;
-        }
-        (block.first_line >= layout.first_line).then_some(table)
-    }
-
-    fn push(&mut self, line: u64, row: &ByteRecord) {
-        self.numbers.extend(self.columns.iter_mut().zip(row).map(|(column, cell)| column.read(cell, line)));
-    }
-
-    pub fn append(&mut self, later: Table) -> io::Result<()> {
-        if self.numbers.try_reserve(later.numbers.len()).is_err() {
-            return refuse("it is too large for memory");
-        }
-        self.numbers.extend(later.numbers);
+    /// Makes room at once for the `expected` number of such parts, so that the table is seldom moved.
+    pub fn append(&mut self, later: Table, expected: usize) -> io::Result<()> {
+        let joined =
+            self.vectors.drain(..).zip(&later.vectors).map(|(head, tail)| head.taped(tail, expected));
+        self.vectors = joined.collect::<Result<_>>().map_err(io::Error::other)?;
         self.columns.iter_mut().zip(later.columns).for_each(|(column, later)| column.merge(later));
         Ok(())
-    }
-
-    pub fn rows(&self) -> usize {
-        self.numbers.len() / self.columns.len()
     }
 
     pub fn is_blank(&self, column: usize) -> bool {
@@ -104,18 +74,54 @@ impl Table {
         let decimal = if in_file == [false; 2] { by_custom } else { in_file };
         self.columns.iter().map(|column| column.fault(decimal)).collect()
     }
+}
 
-    /// Hands over the rows with their positions. It goes from the last, and gives back the memory of those
-    /// that are done, so that the table is never held twice.
-    pub fn drain(mut self, mut take: impl FnMut(usize, &[f64])) {
-        let width = self.columns.len();
-        while self.rows() > 0 {
-            let kept = self.rows().saturating_sub((1usize << 17).div_ceil(width));
-            let rows = self.numbers[kept * width..].chunks(width);
-            (kept..).zip(rows).for_each(|(position, row)| take(position, row));
-            self.numbers.truncate(kept * width);
-            self.numbers.shrink_to_fit();
+impl Rows {
+    fn new(block: &Block, width: usize) -> Rows {
+        Rows { numbers: Vec::with_capacity(block.text.len() / 2), columns: vec![Column::default(); width] }
+    }
+
+    fn of_any_cells(block: &Block, layout: &Layout) -> io::Result<Rows> {
+        let mut rows = Rows::new(block, layout.width);
+        block.rows(layout.separator, |line, row| {
+            // pandas writes a missing value in a lone column as `""`, to tell it from an empty line.
+            let is_lone_gap = layout.width == 1 && row.len() == 1 && row[0].is_empty();
+            let is_skipped = line < layout.first_line
+                || is_comment(&row[0], layout.separator)
+                || (row.iter().all(is_empty) && !is_lone_gap);
+            if !is_skipped {
+                layout.check_width(line, row.len())?;
+                rows.push(line, row);
+            }
+            Ok(true)
+        })?;
+        Ok(rows)
+    }
+
+    /// The short cut for a block that holds nothing else. A number shows where it ends, so no cell is
+    /// looked at twice.
+    fn of_bare_numbers(block: &Block, layout: &Layout) -> Option<Rows> {
+        let (mut rows, mut rest, mut line) =
+            (Rows::new(block, layout.width), &block.text[..], block.first_line);
+        while !rest.is_empty() {
+            for (position, column) in rows.columns.iter_mut().enumerate() {
+                while let [b' ', after @ ..] = rest {
+                    rest = after;
+                }
+                let (number, length) = fast_float2::parse_partial(rest).ok()?;
+                let end = if position + 1 < layout.width { layout.separator } else { b'\n' };
+                let (cell, after) = rest.split_at(length);
+                rest = after.strip_prefix(&[end])?;
+                column.note_bare_number(cell, line);
+                rows.numbers.push(number);
+            }
+            line += 1;
         }
+        (block.first_line >= layout.first_line).then_some(rows)
+    }
+
+    fn push(&mut self, line: u64, row: &ByteRecord) {
+        self.numbers.extend(self.columns.iter_mut().zip(row).map(|(column, cell)| column.read(cell, line)));
     }
 }
 

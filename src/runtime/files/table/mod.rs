@@ -17,6 +17,7 @@ use std::io::{self, Error};
 use rayon::prelude::*;
 
 use super::{Contents, decoded, names, refuse};
+use crate::diagnostic::Result;
 use crate::runtime::{Array, Kind};
 use columns::Table;
 use layout::Layout;
@@ -26,26 +27,39 @@ pub use write::write;
 
 const BATCH: usize = 8;
 
-/// `usual` is the separator that the extension stands for.
-pub fn read(file: File, usual: u8) -> io::Result<Contents> {
+/// Reads a file of `length` bytes. `usual` is the separator that its extension stands for.
+pub fn read(file: File, length: u64, usual: u8) -> io::Result<Contents> {
     let mut blocks = Blocks::new(decoded(file));
-    let mut batch = Vec::from_iter(blocks.next().transpose()?);
-    let layout = Layout::of(batch.first().ok_or_else(|| Error::other("it is empty"))?, usual)?;
-    let mut table = Table::new(layout.width);
-    let mut parts: Vec<io::Result<Table>> = vec![];
-    // While one batch is parsed, the one before is stored and the one after is read.
-    while !batch.is_empty() || !parts.is_empty() {
-        let store_and_read = || {
-            parts.into_iter().try_for_each(|part| table.append(part?))?;
-            blocks.by_ref().take(BATCH).collect::<io::Result<_>>()
-        };
-        let parse = || batch.par_iter().with_max_len(1).map(|block| Table::of(block, &layout)).collect();
-        let (next, parsed) = rayon::join(store_and_read, parse);
-        (batch, parts) = (next?, parsed);
-    }
+    let first = blocks.next().unwrap_or_else(|| refuse("it is empty"))?;
+    let layout = Layout::of(&first, usual)?;
+    // With a margin for later rows that are shorter.
+    let expected = (length as usize / first.text.len() + 1) * 3 / 2;
+    let table = read_rest(Table::of(&first, &layout)?, blocks, &layout, expected)?;
     match &layout.headings {
         Some((line, headings)) => record(table, *line, headings, layout.separator),
         None => matrix(table, layout.separator),
+    }
+}
+
+/// While one batch of blocks is parsed, the one before is stored and the one after is read.
+fn read_rest(
+    mut table: Table,
+    mut blocks: Blocks<impl io::Read + Send>,
+    layout: &Layout,
+    expected: usize,
+) -> io::Result<Table> {
+    let (mut batch, mut parts) = (vec![], Vec::<io::Result<Table>>::new());
+    loop {
+        let store_and_read = || {
+            parts.into_iter().try_for_each(|part| table.append(part?, expected))?;
+            blocks.by_ref().take(BATCH).collect::<io::Result<_>>()
+        };
+        let parse = || batch.par_iter().with_max_len(1).map(|block| Table::of(block, layout)).collect();
+        let (next, parsed) = rayon::join(store_and_read, parse);
+        (batch, parts) = (next?, parsed);
+        if batch.is_empty() && parts.is_empty() {
+            return Ok(table);
+        }
     }
 }
 
@@ -53,32 +67,39 @@ pub fn read(file: File, usual: u8) -> io::Result<Contents> {
 fn record(table: Table, line: u64, headings: &[String], separator: u8) -> io::Result<Contents> {
     let names = names::distinct(headings, names::of_heading)
         .or_else(|why| refuse(format!("on line {line}, {why}")))?;
-    let (faults, rows, width) = (table.faults(separator), table.rows(), headings.len());
-    let is_kept: Vec<bool> = (0..width).map(|k| !headings[k].is_empty() || !table.is_blank(k)).collect();
-    let column = |_| Array::unfilled(Kind::Float, &[rows], 1).map_err(Error::other);
-    let mut columns = (0..width).map(column).collect::<io::Result<Vec<Array>>>()?;
-    let mut targets: Vec<&mut [f64]> =
-        columns.iter_mut().map(Array::elements_mut).collect::<Result<_, _>>().map_err(Error::other)?;
-    table.drain(|row, cells| targets.iter_mut().zip(cells).for_each(|(target, cell)| target[row] = *cell));
-    let field = |(fault, column): (Option<String>, Array)| {
-        fault.map_or(Contents::Value(column.into()), Contents::Unusable)
+    let field = |(k, (name, fault)): (usize, (String, Option<String>))| {
+        let column =
+            fault.map_or_else(|| Contents::Value(table.vectors[k].clone().into()), Contents::Unusable);
+        (!headings[k].is_empty() || !table.is_blank(k)).then_some((name, column))
     };
-    let fields = names.into_iter().zip(faults.into_iter().zip(columns).map(field));
     Ok(Contents::Record(
-        fields.zip(is_kept).filter_map(|(field, is_kept)| is_kept.then_some(field)).collect(),
+        names.into_iter().zip(table.faults(separator)).enumerate().filter_map(field).collect(),
     ))
 }
 
-fn matrix(table: Table, separator: u8) -> io::Result<Contents> {
+fn matrix(mut table: Table, separator: u8) -> io::Result<Contents> {
     let faults = table.faults(separator);
     if let Some(fault) = faults.iter().flatten().next() {
         return refuse(format!(
             "{fault}; a table whose first row holds a number has no header, and is one matrix"
         ));
     }
-    let width = (0..faults.len()).rfind(|&k| !table.is_blank(k)).map_or(0, |last| last + 1);
-    let mut matrix = Array::unfilled(Kind::Float, &[table.rows(), width], 1).map_err(Error::other)?;
-    let target = matrix.elements_mut().map_err(Error::other)?;
-    table.drain(|row, cells| target[row * width..][..width].copy_from_slice(&cells[..width]));
+    let kept = (0..faults.len()).rfind(|&k| !table.is_blank(k)).map_or(0, |last| last + 1);
+    let matrix = first_columns(table.vectors.remove(0), faults.len(), kept).map_err(Error::other)?;
     Ok(Contents::Value(matrix.into()))
+}
+
+fn first_columns(cells: Array, width: usize, kept: usize) -> Result<Array> {
+    let extents = [cells.size() / width, kept];
+    if kept == width {
+        return Ok(cells.reshaped(&extents)?.expect("the rows are whole"));
+    }
+    let mut matrix = Array::unfilled(Kind::Float, &extents, 1)?;
+    let rows = cells.elements::<f64>().expect("row-major").chunks(width);
+    matrix
+        .elements_mut()?
+        .iter_mut()
+        .zip(rows.flat_map(|row| &row[..kept]))
+        .for_each(|(to, from)| *to = *from);
+    Ok(matrix)
 }
