@@ -1,7 +1,7 @@
 //! The primitives on scalars, as Cranelift instructions. A bool is a byte that is 0 or 1.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
 
 use super::function::{TRUSTED, call_native};
@@ -27,6 +27,18 @@ impl Arithmetic<'_, '_> {
             Scalar::Float(x) => self.builder.ins().f64const(x),
             _ => self.builder.ins().iconst(machine_type(scalar.kind()), scalar.to_bits() as i64),
         }
+    }
+
+    /// The magnitude, but at least 1. Cranelift would not fold that of a constant, and so would really divide.
+    fn divisor(&mut self, signed: Value) -> Value {
+        let graph = &self.builder.func.dfg;
+        if let Some(InstructionData::UnaryImm { imm, .. }) =
+            graph.value_def(signed).inst().map(|inst| graph.insts[inst])
+        {
+            return self.int(imm.bits().unsigned_abs().max(1) as i64);
+        }
+        let (magnitude, one) = (self.builder.ins().iabs(signed), self.int(1));
+        self.builder.ins().umax(magnitude, one)
     }
 
     fn select(&mut self, test: Value, then: Value, otherwise: Value) -> Value {
@@ -95,8 +107,7 @@ impl Arithmetic<'_, '_> {
     /// Divides magnitudes, unsigned, since the machine's signed division traps on the smallest int.
     /// Rounding down comes from the identity `a // d == ~(~a // d)` for negative `a` and positive `d`.
     fn divide(&mut self, primitive: Primitive, a: Value, b: Value) -> Value {
-        let (zero, one, magnitude) = (self.int(0), self.int(1), self.builder.ins().iabs(b));
-        let divisor = self.builder.ins().umax(magnitude, one);
+        let (zero, divisor) = (self.int(0), self.divisor(b));
         let (b_is_negative, negated) = (self.on_ints(Primitive::Lt, b, zero), self.builder.ins().ineg(a));
         let dividend = self.builder.ins().select(b_is_negative, negated, a);
         let (a_is_positive, a_is_negative) =
@@ -122,9 +133,8 @@ impl Arithmetic<'_, '_> {
         let (low, high) = (self.select(descends, stop, start), self.select(descends, start, stop));
         let is_inclusive = primitive == Primitive::StepsThrough;
         let has_any = self.on_ints(if is_inclusive { Primitive::Le } else { Primitive::Lt }, low, high);
-        let (distance, magnitude) = (self.builder.ins().isub(high, low), self.builder.ins().iabs(step));
+        let (distance, divisor) = (self.builder.ins().isub(high, low), self.divisor(step));
         let to_last = if is_inclusive { distance } else { self.builder.ins().isub(distance, one) };
-        let divisor = self.builder.ins().umax(magnitude, one);
         let (further, cap) = (self.builder.ins().udiv(to_last, divisor), self.builder.ins().isub(most, one));
         let further = self.builder.ins().umin(further, cap);
         let count = self.builder.ins().iadd(further, one);

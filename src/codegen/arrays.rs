@@ -9,7 +9,7 @@ use smallvec::smallvec;
 use super::arithmetic::machine_type;
 use super::function::{Emitter, TRUSTED, Words};
 use super::services::{self, Thread};
-use crate::runtime::{Array, Buffer, Extents, Routine, Scalar, SiteId, Ty};
+use crate::runtime::{Array, Buffer, Extents, MAX_RANK, Routine, Scalar, SiteId, Ty};
 use crate::schedule::*;
 
 const BUFFER: usize = 0;
@@ -26,6 +26,11 @@ impl Emitter<'_, '_> {
                 vec![self.scalars().apply(*primitive, kind, &operands)]
             }
             Expression::Extent(array, axis) => vec![self.extent(*array, usize::from(*axis))],
+            Expression::Load(_)
+                if let Some(&(_, value)) = self.state.forwarded.iter().find(|known| known.0 == var) =>
+            {
+                vec![value]
+            }
             Expression::Load(access) => {
                 let indices = self.words_of(&access.indices().collect::<Vars>());
                 vec![self.load(access, &indices)]
@@ -182,13 +187,11 @@ impl Emitter<'_, '_> {
             (self.variables[var].ty, extents.iter().map(|&extent| self.length(extent)).collect::<Vec<_>>());
         let operands = [extents.clone(), self.words_of(value.as_slice())].concat();
         let is_filled = value.is_some();
-        let words = self.ask(&operands, &self.types_of(&[var]), site, move |_, words| {
-            let extents: Extents = words[..ty.rank()].iter().map(|&extent| extent as usize).collect();
-            let array = match is_filled {
-                true => Array::filled(Scalar::from_bits(ty.kind, words[ty.rank()]), &extents)?,
-                false => Array::unfilled(ty.kind, &extents, 1)?,
-            };
-            array.into_words(words);
+        let words = self.ask(&operands, &[types::I64; EXTENTS], site, move |_, words| {
+            let extents: [usize; MAX_RANK] =
+                std::array::from_fn(|axis| words.get(axis).map_or(0, |&word| word as usize));
+            let value = is_filled.then(|| Scalar::from_bits(ty.kind, words[ty.rank()]));
+            words[..EXTENTS].copy_from_slice(&Array::storage(ty.kind, &extents[..ty.rank()], value)?);
             Ok(())
         });
         self.dense(&words[..EXTENTS], &extents)

@@ -140,6 +140,8 @@ pub struct State {
     pub targets: Option<Targets>,
     /// The innermost loop's guards are known to hold.
     pub is_guarded: bool,
+    /// The loads whose values the last round has left in registers.
+    pub forwarded: Vec<(Var, Value)>,
     may_recurse: bool,
 }
 
@@ -322,7 +324,23 @@ impl<'a> Emitter<'a, '_> {
     ) {
         let service = self.service(shown.len(), site, Box::new(report));
         let exit = self.failing_exit(Some((service, shown.to_vec())));
-        self.unless(test, exit, &[]);
+        self.unless_either(test, exit);
+    }
+
+    /// A check with an excuse is `excuse | test`, and the excuse is seldom needed.
+    fn unless_either(&mut self, test: Value, exit: ir::Block) {
+        let graph = &self.builder.func.dfg;
+        let Some(ir::InstructionData::Binary { opcode: ir::Opcode::Bor, args: [excuse, test] }) =
+            graph.value_def(test).inst().map(|inst| graph.insts[inst])
+        else {
+            return self.unless(test, exit, &[]);
+        };
+        let [next, doubtful] = [(); 2].map(|()| self.builder.create_block());
+        self.builder.set_cold_block(doubtful);
+        self.fork(test, next, doubtful, &[]);
+        self.enter(doubtful);
+        self.fork(excuse, next, exit, &[]);
+        self.enter(next);
     }
 
     /// Fails too if a callee has.

@@ -79,7 +79,12 @@ impl Emitter<'_, '_> {
         }
         if stretch.is_none() || vectors.is_some() || !repeat.guards.is_empty() {
             self.enter(careful);
+            let first_block = self.builder.func.dfg.num_blocks() as u32;
             let next = self.round(repeat, state, done, false);
+            if stretch.is_some() && vectors.is_none() {
+                let own = (first_block..self.builder.func.dfg.num_blocks() as u32).map(ir::Block::from_u32);
+                own.chain([careful]).for_each(|block| self.builder.set_cold_block(block));
+            }
             self.jump(choose, &[&next, moving_low].concat());
         }
         self.enter(done)
@@ -194,12 +199,41 @@ impl Emitter<'_, '_> {
         if !repeat.guards.is_empty() {
             self.unless_in_stretch(state[0], 0, stretch, careful);
         }
-        let (stop, fast) = (self.end_of_strip(state[0], stretch.1), self.block_like(state));
-        self.jump(fast, state);
-        let state = self.enter(fast);
-        let next = self.round(repeat, &state, done, true);
-        let goes_on = self.builder.ins().icmp(IntCC::SignedLessThan, next[0], stop);
-        self.builder.ins().brif(goes_on, fast, &arguments(&next), choose, &arguments(&next));
+        let (stop, recurrences) =
+            (self.end_of_strip(state[0], stretch.1), self.recurrences(repeat, state[0]));
+        // Counting down keeps `stop` out of a loop with other exits, where Cranelift would compute it anew.
+        let counts_down = repeat.body.exit != Exit::Continue;
+        let mut first = state.to_vec();
+        first.extend(recurrences.iter().map(|&(_, value)| value));
+        first.extend(counts_down.then(|| self.builder.ins().isub(stop, state[0])));
+        let fast = self.block_like(&first);
+        self.jump(fast, &first);
+
+        let words = self.enter(fast);
+        let (state, extra) = words.split_at(state.len());
+        self.state.forwarded =
+            recurrences.iter().zip(extra).map(|((one, _), &value)| (one.loaded, value)).collect();
+        let next = self.round(repeat, state, done, true);
+        self.state.forwarded.clear();
+        let mut again = next.clone();
+        again.extend(recurrences.iter().map(|(one, _)| self.value(one.stored)));
+        let goes_on = match extra.last().filter(|_| counts_down) {
+            Some(&left) => *again.push_mut(self.builder.ins().iadd_imm_s(left, -1)),
+            None => self.builder.ins().icmp(IntCC::SignedLessThan, next[0], stop),
+        };
+        self.builder.ins().brif(goes_on, fast, &arguments(&again), choose, &arguments(&next));
+    }
+
+    /// The loads of what the round before stored, with their values in a round within the stretch.
+    fn recurrences<'r>(&mut self, repeat: &'r Loop, round: Value) -> Vec<(Recurrence<'r>, Value)> {
+        let (found, motions) =
+            (Neighbours::of(repeat, self.variables).unwrap_or_default(), Motions::of(repeat, self.variables));
+        let load = |one: Recurrence<'r>| {
+            let indices: Vec<Value> =
+                one.load.indices().map(|index| self.in_round(index, repeat, &motions, round)).collect();
+            (one, self.load(one.load, &indices))
+        };
+        found.recurrences.into_iter().map(load).collect()
     }
 
     /// One scalar round from a state, which is the index and the results so far. Returns the next state.

@@ -58,12 +58,22 @@ impl Array {
     }
 
     pub fn filled(value: Scalar, extents: &[usize]) -> Result<Array> {
-        let mut array = Array::unfilled(value.kind(), extents, 1)?;
-        match value {
-            Scalar::Bool(b) => array.elements_mut()?.fill(u8::from(b)),
-            _ => in_parts(array.elements_mut()?, |_, part| part.fill(value.to_bits() as i64)),
-        }
+        let array = Array::unfilled(value.kind(), extents, 1)?;
+        // SAFETY: the buffer is new, and has room for the elements.
+        unsafe { fill(array.data, array.size(), value) };
         Ok(array)
+    }
+
+    /// The first two words of a new row-major array, for compiled code, which knows the others.
+    #[inline]
+    pub(crate) fn storage(kind: Kind, extents: &[usize], value: Option<Scalar>) -> Result<[u64; 2]> {
+        let buffer = Array::buffer_for(kind, extents, 1)?;
+        let data = buffer.data();
+        // SAFETY: the buffer is new and has room for the elements, and it is one pointer.
+        unsafe {
+            value.into_iter().for_each(|value| fill(data, extents.iter().product(), value));
+            Ok([std::mem::transmute::<Buffer, *mut u8>(buffer) as u64, data as u64])
+        }
     }
 
     pub fn from_slice<T: Element>(kind: Kind, extents: &[usize], elements: &[T]) -> Result<Array> {
@@ -143,7 +153,10 @@ impl Array {
     }
 
     pub fn is_row_major(&self) -> bool {
-        self.size() == 0 || self.strides == row_major(&self.extents)
+        let follows = |size: isize, (&extent, &stride): (&usize, &isize)| {
+            (stride == size).then(|| size * extent as isize)
+        };
+        self.extents.iter().zip(&self.strides).rev().try_fold(1, follows).is_some() || self.size() == 0
     }
 
     fn is_writable(&self) -> bool {
@@ -393,12 +406,25 @@ impl Array {
     }
 }
 
+/// # Safety
+/// `data` has room for `count` such values, and nothing else refers to it.
+unsafe fn fill(data: *mut u8, count: usize, value: Scalar) {
+    // SAFETY: by the contract.
+    match value {
+        Scalar::Bool(b) => unsafe { data.write_bytes(b.into(), count) },
+        _ => in_parts(unsafe { std::slice::from_raw_parts_mut(data.cast(), count) }, |_, part| {
+            part.fill(value.to_bits())
+        }),
+    }
+}
+
+#[inline]
 fn row_major(extents: &[usize]) -> Strides {
-    let mut strides: Strides = smallvec::smallvec![1; extents.len()];
+    let mut strides = [1; MAX_RANK];
     for axis in (1..extents.len()).rev() {
         strides[axis - 1] = strides[axis] * extents[axis] as isize;
     }
-    strides
+    Strides::from_slice(&strides[..extents.len()])
 }
 
 /// Copies a strided array to `target` in row-major order, and returns the end of what it wrote.

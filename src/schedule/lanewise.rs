@@ -8,13 +8,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::accumulation::{Accumulation, accumulations};
 use super::motion::{Motion, Motions};
+use super::neighbours::{Neighbours, Scan};
 use super::plan::*;
+use super::strategy::block_work;
 use crate::ir::{Evaluation, Order, Primitive};
 use crate::runtime::Kind;
 
 /// Taking elements one by one costs about as much as this many operations on vectors save.
 const GATHER: u32 = 2;
 
+const SHORT_ROUND: f64 = 28.0;
 const MOST_PACKED: usize = 8;
 
 pub struct Lanewise<'a> {
@@ -25,6 +28,7 @@ pub struct Lanewise<'a> {
     pub motions: Motions<'a>,
     pub packed: Vec<Packed<'a>>,
     pub accumulations: Vec<Accumulation>,
+    pub scan: Option<Scan<'a>>,
     /// The arrays whose stores wait for the end of the group.
     waiting: FxHashSet<Var>,
     read: FxHashSet<Var>,
@@ -59,15 +63,34 @@ impl<'a> Lanewise<'a> {
             is_innermost: repeat.is_innermost(),
             motions: Motions::across_lanes(repeat, variables),
             packed: vec![],
-            accumulations: if repeat.order == Order::Independent { vec![] } else { accumulations(repeat)? },
+            accumulations: vec![],
+            scan: None,
             waiting: FxHashSet::default(),
             read: repeat.body.reads().collect(),
             tests: repeat.body.nested().filter_map(test).collect(),
         };
-        this.keeps_order_of_sums().then_some(())?;
+        if repeat.order != Order::Independent {
+            this.untangle()?;
+        }
         this.waiting = this.stores_that_must_wait()?;
         this.packed = this.loads_to_pack();
         Some(this)
+    }
+
+    /// Finds a way to run the rounds of a sequential loop side by side.
+    fn untangle(&mut self) -> Option<()> {
+        if let Some(neighbours) =
+            Neighbours::of(self.repeat, self.variables).filter(|found| !found.has_others)
+        {
+            self.scan = neighbours.scan(self.repeat, self.variables);
+            return (self.scan.is_some() || neighbours.recurrences.is_empty()).then_some(());
+        }
+        self.accumulations = accumulations(self.repeat)?;
+        self.keeps_order_of_sums().then_some(())
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.is_innermost && block_work(&self.repeat.body).fixed <= SHORT_ROUND
     }
 
     pub fn is_read(&self, var: Var) -> bool {

@@ -9,6 +9,7 @@ mod bounds;
 mod in_place;
 mod lanewise;
 mod motion;
+mod neighbours;
 mod ownership;
 mod patches;
 mod place;
@@ -22,6 +23,7 @@ mod visit;
 
 pub use lanewise::Lanewise;
 pub use motion::{Motion, Motions};
+pub use neighbours::{Neighbours, Recurrence, Scan};
 pub use plan::*;
 pub use sharing::Sharing;
 pub use spacing::find_spacing;

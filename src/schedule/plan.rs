@@ -46,6 +46,8 @@ pub struct Variable {
     pub constant: Option<Scalar>,
     /// It is computed where the source might not have, perhaps ahead of its checks.
     pub speculated: bool,
+    /// It is this other int plus a constant.
+    pub shifted: Option<(Var, i64)>,
     pub spacing: Spacing,
     /// It is a new array that stores will fill.
     pub is_unfilled: bool,
@@ -70,6 +72,7 @@ impl Variables {
             name,
             constant: None,
             speculated: false,
+            shifted: None,
             spacing: Spacing::Unknown,
             is_unfilled: false,
         });

@@ -192,11 +192,16 @@ impl Builder {
         arms
     }
 
+    /// It goes to the end, so no other block may use what it defines.
+    pub fn mark_cold(&mut self, block: BlockId) {
+        self.kernel.blocks[block].is_cold = true;
+    }
+
     /// Goes on here if the test holds, and otherwise in `other`.
     pub fn unless(&mut self, test: Test, other: BlockId, values: &[Value]) {
         let [stays, leaves] = self.branch(test);
         self.enter(leaves);
-        self.kernel.blocks[leaves].is_cold = true;
+        self.mark_cold(leaves);
         self.jump(other, values);
         self.enter(stays);
     }
@@ -226,7 +231,7 @@ impl Builder {
     pub fn open_if_reached(&mut self, block: BlockId) -> Option<Vec<Value>> {
         let leads_there = |other: &Block| matches!(other.exit, Exit::Jump(target, _) if target == block);
         self.kernel.blocks.iter().any(leads_there).then(|| {
-            self.kernel.blocks[block].is_cold = true;
+            self.mark_cold(block);
             self.scopes.push(Scope::default());
             self.enter(block)
         })

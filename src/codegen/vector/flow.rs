@@ -46,10 +46,14 @@ impl<'a> Group<'a> {
     }
 
     pub fn commit(&mut self, access: &Access, value: Var) {
-        match self.lanewise.accumulations.iter().find(|accumulation| accumulation.sum == value) {
-            Some(accumulation) => self.accumulate(access, accumulation.term),
-            None => self.store(access, value),
+        if let Some(accumulation) = self.lanewise.accumulations.iter().find(|one| one.sum == value) {
+            return self.accumulate(access, accumulation.term);
         }
+        let vectors = match &self.lanewise.scan {
+            Some(scan) => self.scanned(scan),
+            None => self.vectors_of(value),
+        };
+        self.store(access, vectors);
     }
 
     fn expression(&mut self, var: Var, expression: &Expression) -> Lanes {
@@ -57,6 +61,12 @@ impl<'a> Group<'a> {
             Expression::Apply(primitive, operands) => {
                 let lanes: Vec<Lanes> = operands.iter().map(|&operand| self.lanes(operand)).collect();
                 self.apply(*primitive, self.kind(operands[operands.len() - 1]), &lanes)
+            }
+            // The scan takes the place of all that is computed from this.
+            Expression::Load(_)
+                if self.lanewise.scan.as_ref().is_some_and(|scan| scan.recurrence.loaded == var) =>
+            {
+                Lanes::uniform(0)
             }
             Expression::Load(access) => {
                 match self.lanewise.packed.iter().position(|packed| packed.var == var) {
@@ -108,8 +118,9 @@ impl<'a> Group<'a> {
     fn arm(&mut self, arm: &'a Block, is_taken: Vectors, is_read: &[bool]) -> Outcome {
         let (outer, mask, work) = (self.active, self.both(self.active.mask, is_taken), block_work(arm));
         let has_waiting_store = |statement: &Statement| matches!(statement, Statement::Store(access, _) if self.lanewise.waits(access));
+        let is_needed_later = self.lanewise.scan.is_some() || arm.nested().any(has_waiting_store);
         let is_costly = work.fixed > CHEAP_ARM || !work.loops.is_empty();
-        let outcome = if is_costly && !arm.nested().any(has_waiting_store) {
+        let outcome = if is_costly && !is_needed_later {
             let is_run = self.any(mask);
             let mask = if self.is_uniform(is_taken) { outer.mask } else { Some(mask) };
             self.active = Active { mask, may_be_empty: false };

@@ -181,6 +181,12 @@ impl Group<'_> {
         if kind == Kind::Bool { self.op(Op::Select, [vectors, one, zero]) } else { vectors }
     }
 
+    /// Within each vector, each lane gets the one that `source` names.
+    pub fn permuted(&mut self, vectors: Vectors, source: impl Fn(usize) -> usize) -> Vectors {
+        let lanes = self.width.lanes();
+        self.op(Op::Permute(std::array::from_fn(|lane| source(lane % lanes) as u8)), [vectors])
+    }
+
     pub fn not(&mut self, mask: Vectors) -> Vectors {
         let all = self.op(Op::Truth(true), []);
         self.op(Op::AndNot, [mask, all])

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub usize);
 
+pub const MOST_LANES: usize = 8;
+
 pub type BlockId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +45,8 @@ pub enum Op {
     /// The mask of all lanes, or of none.
     Truth(bool),
     Splat,
-    /// Lane `k` gets lane `k ^ pattern`.
-    Permute(u8),
+    /// Each lane gets the one that is listed in its place.
+    Permute([u8; MOST_LANES]),
     /// `(mask, then, otherwise)`
     Select,
 

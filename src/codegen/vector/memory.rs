@@ -89,7 +89,8 @@ impl Group<'_> {
     }
 
     fn reversed_if(&mut self, is_reversed: bool, vectors: Vectors) -> Vectors {
-        if is_reversed { self.op(Op::Permute(self.width.lanes() as u8 - 1), [vectors]) } else { vectors }
+        let last = self.width.lanes() - 1;
+        if is_reversed { self.permuted(vectors, |lane| last - lane) } else { vectors }
     }
 
     fn word_of_thread(&mut self, offset: usize) -> Linear {
@@ -149,9 +150,21 @@ impl Group<'_> {
         })
     }
 
-    pub fn store(&mut self, access: &Access, value: Var) {
-        let (place, vectors) = (self.place(access, self.active.mask), self.vectors_of(value));
-        let words = self.as_words(self.kind(value), vectors);
+    /// What the group's first round loads, in every lane. The access must need no test.
+    pub fn first_element(&mut self, access: &Access) -> Vectors {
+        let first = |index: Var| match self.lanes(index) {
+            Lanes::Even { first, .. } => Lanes::uniform(first),
+            Lanes::Each(vectors) => Lanes::uniform(self.builder.pure(Op::FirstLane, &vectors[..1])),
+        };
+        let indices: Vec<Lanes> = access.indices().map(first).collect();
+        let address = self.addresses(access.array, &indices);
+        let address = self.even(&address).map(|(address, _)| self.builder.address(address));
+        [self.builder.read(Op::FetchSplat, address, &[]); MOST_VECTORS]
+    }
+
+    pub fn store(&mut self, access: &Access, vectors: Vectors) {
+        let (place, words) =
+            (self.place(access, self.active.mask), self.as_words(self.kind(access.array), vectors));
         let Some((addresses, is_reversed)) = self.whole_vectors(&place) else {
             return self.scatter(Op::Scatter(place.size), &place, words);
         };

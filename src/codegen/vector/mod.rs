@@ -17,6 +17,7 @@ mod memory;
 mod portable;
 mod primitives;
 mod rounds;
+mod scan;
 mod x86;
 
 use cranelift_codegen::ir::condcodes::IntCC;

@@ -144,7 +144,7 @@ impl Writer<'_> {
                 let words = self.builder.ins().ushr_imm_u(v[0], 3);
                 self.builder.ins().band_imm_s(words, i64::from(bits))
             }
-            Op::Permute(pattern) => self.assembled(|this, lane| this.lane(v[0], lane ^ pattern)),
+            Op::Permute(order) => self.assembled(|this, lane| this.lane(v[0], order[usize::from(lane)])),
             Op::ShiftLeft | Op::ShiftRight => self.shift(instruction.op, v[0], instruction.operands[1]),
             Op::Fetch | Op::FetchSplat | Op::Load(_) => {
                 let (base, offset) = self.address(instruction);

@@ -232,6 +232,7 @@ impl Group<'_> {
             Primitive::Add => self.op(Op::Add, [x, y]),
             Primitive::Sub => self.op(Op::Sub, [x, y]),
             Primitive::Mul => self.op(Op::Mul, [x, y]),
+            Primitive::Div if self.is_worth_inverting(y) => self.times_reciprocal(x, y),
             Primitive::Div => self.op(Op::Div, [x, y]),
             Primitive::Neg => self.with(Op::Xor, x, i64::MIN),
             Primitive::Abs => self.with(Op::And, x, i64::MAX),
@@ -253,6 +254,49 @@ impl Group<'_> {
             }
             _ => unreachable!("`{}` has no vector form", primitive.name()),
         }
+    }
+
+    /// The divider works beside the other units, so it holds up only a short round.
+    fn is_worth_inverting(&self, divisor: Vectors) -> bool {
+        self.has_avx512()
+            && self.lanewise.is_short()
+            && self.within_count.is_none()
+            && self.builder.depth(divisor[0]) == 0
+            && self.is_uniform(divisor)
+    }
+
+    /// A reciprocal in two words gives a quotient within an ulp. By Markstein's theorem one step from its
+    /// exact remainder then rounds as division does, provided that nothing is near the ends of the range.
+    fn times_reciprocal(&mut self, x: Vectors, y: Vectors) -> Vectors {
+        let (one, nan, minus_y) =
+            (self.float(1.0), self.float(f64::NAN), self.on_floats(Primitive::Neg, y, y));
+        let (is_moderate, exact) = (self.is_moderate(y), self.op(Op::Div, [one, y]));
+        let high = self.op(Op::Select, [is_moderate, exact, nan]);
+        let shortfall = self.op(Op::MulAdd, [minus_y, high, one]);
+        let low = self.op(Op::Mul, [shortfall, high]);
+
+        let tail = self.op(Op::Mul, [x, low]);
+        let near = self.op(Op::MulAdd, [x, high, tail]);
+        let remainder = self.op(Op::MulAdd, [minus_y, near, x]);
+        let (rounded, is_moderate) = (self.op(Op::MulAdd, [remainder, high, near]), self.is_moderate(near));
+        let (test, values) = (self.all(is_moderate), self.flattened(&[rounded]));
+        let ([usual, rare], after) = (self.builder.branch(test), self.builder.block_like(&values));
+        self.builder.open_arm(usual);
+        self.builder.close(after, &values);
+        self.builder.open_arm(rare);
+        self.builder.mark_cold(rare);
+        let quotient = self.op(Op::Div, [x, y]);
+        self.builder.close(after, &self.flattened(&[quotient]));
+        let merged = self.builder.enter(after);
+        self.regrouped(&merged)[0]
+    }
+
+    /// Whether the magnitude is within 2⁴⁰⁰ of 1, either way.
+    fn is_moderate(&mut self, x: Vectors) -> Vectors {
+        let [least, most] = [-400, 400].map(|power| 2f64.powi(power).to_bits() as i64);
+        let magnitude = self.on_floats(Primitive::Abs, x, x);
+        let (excess, span) = (self.with(Op::IntSub, magnitude, least), self.ints(most - least));
+        self.is_below(excess, span)
     }
 
     /// The lesser, taken both ways round, differs only for a `nan` and for zeros of two signs. There the

@@ -196,7 +196,7 @@ impl<'a> Group<'a> {
             let mut total = self.as_words(self.kind(result), [partial; MOST_VECTORS]);
             let kind = if self.kind(result) == Kind::Float { Kind::Float } else { Kind::Int };
             for bit in 0..self.width.lanes().ilog2() {
-                let neighbours = self.op(Op::Permute(1 << bit), [total]);
+                let neighbours = self.permuted(total, |lane| lane ^ (1 << bit));
                 total = self.on_vectors(primitive, kind, &[total, neighbours]);
             }
             words.push(self.builder.pure(Op::FirstLane, &total[..1]));

@@ -176,9 +176,23 @@ impl Placer<'_> {
 
     fn assign_light(&mut self, ty: Ty, expression: Expression) -> Var {
         let var = self.variables.add(ty, None);
+        self.variables[var].shifted = self.shifted(&expression);
         self.scopes.place_light(var, expression, &mut self.variables);
         self.variables[var].speculated |= self.is_speculating;
         var
+    }
+
+    fn shifted(&self, expression: &Expression) -> Option<(Var, i64)> {
+        let Expression::Apply(primitive @ (Primitive::Add | Primitive::Sub), operands) = expression else {
+            return None;
+        };
+        let (var, shift) = match (primitive, [0, 1].map(|k| self.variables.as_int(operands[k]))) {
+            (Primitive::Add, [Some(shift), _]) => (operands[1], shift),
+            (Primitive::Add, [_, shift]) => (operands[0], shift?),
+            (_, [_, shift]) => (operands[0], shift?.wrapping_neg()),
+        };
+        let (base, earlier) = self.variables[var].shifted.unwrap_or((var, 0));
+        Some((base, earlier.wrapping_add(shift)))
     }
 
     fn assign(&mut self, ty: Ty, expression: Expression, statements: &mut Vec<Statement>) -> Var {

@@ -73,10 +73,8 @@ impl Writer<'_> {
         self.emit(Machine::with_branch(Jmp_rel32_64, entry as u64)?)?;
         let mut bytes = self.encoder.take_buffer();
         bytes.resize(self.constant_address(0), BREAKPOINT);
-        for &(first, step) in &self.function.constants {
-            let lanes = (0..self.function.width.lanes() as i64)
-                .map(|lane| first.wrapping_add(step.wrapping_mul(lane)));
-            bytes.extend(lanes.flat_map(i64::to_le_bytes));
+        for lanes in &self.function.constants {
+            bytes.extend(lanes[..self.function.width.lanes()].iter().flat_map(|lane| lane.to_le_bytes()));
         }
         bytes.resize(entry, BREAKPOINT);
         self.encoder.set_buffer(bytes);

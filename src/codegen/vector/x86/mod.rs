@@ -14,7 +14,7 @@ use std::ops::Range;
 use iced_x86::{Code, Decoder, DecoderOptions, Register};
 use smallvec::SmallVec;
 
-use super::kernel::{Address, Class, Kernel, Value};
+use super::kernel::{Address, Class, Kernel, MOST_LANES, Value};
 use crate::diagnostic::Result;
 use crate::runtime::Width;
 
@@ -50,8 +50,7 @@ struct Function {
     blocks: Vec<Block>,
     instructions: Vec<Instruction>,
     classes: Vec<Class>,
-    /// The first lane and the step of each constant.
-    constants: Vec<(i64, i64)>,
+    constants: Vec<[i64; MOST_LANES]>,
 }
 
 #[derive(Default)]

@@ -10,7 +10,9 @@ use super::Operand::{self, *};
 use super::Part::{Low, Whole};
 use super::opcodes::{avx2, avx512, immediate};
 use super::{Block, Function, Instruction, SPARE_MASK, SPARE_VECTOR, STAGING};
-use crate::codegen::vector::kernel::{self, Address, Class, Exit, Kernel, Op, Sign, Size, Test, Value};
+use crate::codegen::vector::kernel::{
+    self, Address, Class, Exit, Kernel, MOST_LANES, Op, Sign, Size, Test, Value,
+};
 use crate::runtime::Width;
 
 /// A constant that was loaded at most this many instructions ago is not loaded again.
@@ -79,10 +81,10 @@ impl Selector<'_> {
         }
     }
 
-    fn pooled(&mut self, first: i64, step: i64) -> Operand {
+    fn pooled(&mut self, lanes: [i64; MOST_LANES]) -> Operand {
         let constants = &mut self.function.constants;
-        let position = constants.iter().position(|&known| known == (first, step)).unwrap_or(constants.len());
-        constants.extend((position == constants.len()).then_some((first, step)));
+        let position = constants.iter().position(|&known| known == lanes).unwrap_or(constants.len());
+        constants.extend((position == constants.len()).then_some(lanes));
         Constant(position)
     }
 
@@ -91,10 +93,16 @@ impl Selector<'_> {
         let load = self.by_width(VEX_Vmovupd_ymm_ymmm256, EVEX_Vmovupd_zmm_k1z_zmmm512);
         let (class, code, source) = match op {
             Op::Int(value) => (Class::Scalar, Mov_r64_imm64, Immediate(OpKind::Immediate64, value)),
-            Op::Ramp { first, step } => (Class::Vector, load, self.pooled(first, step)),
-            Op::Truth(holds) => {
-                (Class::Mask, self.by_width(load, VEX_Kmovb_kr_km8), self.pooled(-i64::from(holds), 0))
-            }
+            Op::Ramp { first, step } => (
+                Class::Vector,
+                load,
+                self.pooled(std::array::from_fn(|lane| first.wrapping_add(step.wrapping_mul(lane as i64)))),
+            ),
+            Op::Truth(holds) => (
+                Class::Mask,
+                self.by_width(load, VEX_Kmovb_kr_km8),
+                self.pooled([-i64::from(holds); MOST_LANES]),
+            ),
             _ => unreachable!("it is a constant"),
         };
         let value = self.fresh(class);
@@ -171,7 +179,7 @@ impl Selector<'_> {
             }
             Test::Any(mask) | Test::All(mask) => {
                 let mask = self.read(mask);
-                let other = if self.is_wide() { mask } else { self.pooled(-1, 0) };
+                let other = if self.is_wide() { mask } else { self.pooled([-1; MOST_LANES]) };
                 self.emit(self.by_width(VEX_Vtestpd_ymm_ymmm256, VEX_Kortestb_kr_kr), &[mask, other]);
                 if let Test::Any(_) = test { Jne_rel32_64 } else { Jb_rel32_64 }
             }
@@ -253,7 +261,15 @@ impl Selector<'_> {
                 self.emit(VEX_Vmovq_xmm_rm64, &[Write(first, Low), r[0]]);
                 self.emit(VEX_Vpbroadcastq_ymm_xmmm64, &[written, Read(first, Low)]);
             }
-            (Op::Permute(pattern), is_wide) => self.permute(pattern, is_wide, r[0], result),
+            (Op::Permute(order), true) => {
+                let (indices, constant) = (self.fresh(Class::Vector), self.pooled(order.map(i64::from)));
+                self.emit(EVEX_Vmovupd_zmm_k1z_zmmm512, &[Write(indices, Whole), constant]);
+                self.emit(EVEX_Vpermq_zmm_k1z_zmm_zmmm512b64, &[written, Read(indices, Whole), r[0]]);
+            }
+            (Op::Permute(order), false) => {
+                let order = (0..4).map(|lane| order[lane] << (2 * lane)).sum();
+                self.emit(VEX_Vpermpd_ymm_ymmm256_imm8, &[written, r[0], byte(order)]);
+            }
             (Op::Select, true) => self.emit_masked(
                 EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
                 &[written, r[2], r[1]],
@@ -267,24 +283,6 @@ impl Selector<'_> {
                 let code = if self.is_wide() { avx512(op, is_mask) } else { avx2(op) };
                 self.emit(code, &[&[written], &r[..], immediate(op).map(byte).as_slice()].concat());
             }
-        }
-    }
-
-    /// One instruction moves lanes within 256 bits, and another exchanges the halves of 512.
-    fn permute(&mut self, pattern: u8, is_wide: bool, mut source: Operand, result: Value) {
-        if pattern >= 4 {
-            let exchanged = if pattern == 4 { result } else { self.fresh(Class::Vector) };
-            self.emit(
-                EVEX_Vshuff64x2_zmm_k1z_zmm_zmmm512b64_imm8,
-                &[Write(exchanged, Whole), source, source, byte(0b01_00_11_10)],
-            );
-            source = Read(exchanged, Whole);
-        }
-        if pattern != 4 {
-            let code =
-                if is_wide { EVEX_Vpermpd_zmm_k1z_zmmm512b64_imm8 } else { VEX_Vpermpd_ymm_ymmm256_imm8 };
-            let order = (0..4).map(|lane| (lane ^ (pattern & 3)) << (2 * lane)).sum();
-            self.emit(code, &[Write(result, Whole), source, byte(order)]);
         }
     }
 
@@ -378,6 +376,14 @@ impl Selector<'_> {
                 Some(Fixed(SPARE_MASK)),
                 false,
             );
+        }
+        if let (Op::Accumulate { is_float: false }, Some(&Op::Ramp { first, step: 0 })) =
+            (op, self.constants.get(&words))
+            && let Ok(term) = i32::try_from(first)
+        {
+            return self.lane_by_lane(&[addresses], |this, element, _| {
+                this.emit(Add_rm64_imm32, &[element, small(term)])
+            });
         }
         self.lane_by_lane(&[addresses, words], |this, element, staged| {
             if op == (Op::Accumulate { is_float: true }) {
