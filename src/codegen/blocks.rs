@@ -18,7 +18,7 @@ pub type Rounds = unsafe extern "C" fn(*mut Thread, *const u64, u64, u64, *mut u
 /// An array that the loop writes: its type, and where its words start among the outer variables.
 pub type Written = (Ty, usize);
 
-type Totals = [u64; Sinks::MOST];
+pub type Totals = [u64; Sinks::MOST];
 
 /// A private copy must be cleared and added up, which takes about this much work for each element.
 const WORK_OF_A_COPY: u64 = 8;
@@ -34,7 +34,7 @@ pub struct SplitLoop<'a> {
 }
 
 impl SplitLoop<'_> {
-    fn run(&self, outside: &[u64], rounds: Range<u64>) -> Result<Totals, Failure> {
+    pub fn run(&self, outside: &[u64], rounds: Range<u64>) -> Result<Totals, Failure> {
         let mut totals = Totals::default();
         // SAFETY: the words are those that the function reads, and it writes one for each fold.
         let code = |thread: *mut Thread| unsafe {
@@ -71,7 +71,7 @@ impl SplitLoop<'_> {
         Ok(totals)
     }
 
-    fn array(&self, (ty, start): Written) -> ManuallyDrop<Array> {
+    pub fn array(&self, (ty, start): Written) -> ManuallyDrop<Array> {
         // SAFETY: the words are those of a live array, whose reference is not dropped.
         ManuallyDrop::new(unsafe { Array::from_words(ty, &self.outside[start..]) })
     }

@@ -18,6 +18,7 @@ use super::Unit;
 use super::arithmetic::{Arithmetic, machine_type};
 use super::loops::Targets;
 use super::services::{self, Action, Service, Thread};
+use super::stencil::Stepping;
 use crate::diagnostic::{Error, Result};
 use crate::ir::FunctionId;
 use crate::runtime::{Failure, Routine, SiteId, Ty};
@@ -142,6 +143,7 @@ pub struct State {
     pub is_guarded: bool,
     /// The loads whose values the last round has left in registers.
     pub forwarded: Vec<(Var, Value)>,
+    pub stepping: Option<Stepping>,
     may_recurse: bool,
 }
 

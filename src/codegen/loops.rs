@@ -24,7 +24,7 @@ use crate::schedule::*;
 const STRIP: i64 = 1 << 14;
 
 /// Fewer rounds are not worth a call of the vector version.
-const FEWEST_FOR_VECTORS: i64 = 3;
+const FEWEST_FOR_VECTORS: i64 = 4;
 
 /// The blocks that end a round. Both take the words of the loop's results so far.
 #[derive(Clone)]
@@ -248,11 +248,12 @@ impl Emitter<'_, '_> {
             .map(|(&(primitive, result), &total)| (primitive, self.variables[result].ty.kind, total))
             .collect();
         (self.state.targets, self.state.is_guarded) = (Some(Targets { next, done, totals }), is_guarded);
+        self.state.stepping = self.stepping(repeat, state[0]);
         self.statements(&repeat.body);
         self.end_round(&repeat.body);
-        self.state = outer;
-        let results = self.enter(next);
-        [vec![self.builder.ins().iadd_imm_s(state[0], 1)], results].concat()
+        let (stepping, results) = (std::mem::replace(&mut self.state, outer).stepping, self.enter(next));
+        let index = stepping.map_or(state[0], |taken| self.builder.ins().iadd(state[0], taken.steps));
+        [vec![self.builder.ins().iadd_imm_s(index, 1)], results].concat()
     }
 
     /// Takes a block's `continue` or `break`.

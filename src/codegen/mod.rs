@@ -12,6 +12,7 @@ mod loops;
 mod memo;
 mod parallel;
 mod services;
+mod stencil;
 mod vector;
 
 use std::mem::ManuallyDrop;

@@ -4,21 +4,18 @@
 //! outside it out of a row of words. When there is little work it is simply called once.
 
 use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::{InstBuilder, Value, types};
+use cranelift_codegen::ir::{InstBuilder, Type, Value, types};
 use cranelift_module::{FuncId, Module};
 use rustc_hash::FxHashSet;
 
-use super::blocks::{Rounds, SplitLoop, Written};
+use super::blocks::{Rounds, SplitLoop, Totals, Written};
 use super::function::{self, Emitter, native_signature};
 use super::{services, vector};
 use crate::diagnostic::Result;
 use crate::ir::Primitive;
-use crate::runtime::Kind;
 use crate::runtime::threads::WORTH_SHARING;
+use crate::runtime::{Failure, Kind};
 use crate::schedule::*;
-
-/// The words ahead of the outer variables: the function, the count, the work, the pivot's round and its row.
-const HEADING: usize = 5;
 
 impl Emitter<'_, '_> {
     pub fn parallel_loop(&mut self, statement: &Statement, repeat: &Loop) {
@@ -40,6 +37,8 @@ impl Emitter<'_, '_> {
         let (words, types, count) =
             (self.words_of(&outside), self.types_of(&results), self.value(repeat.count));
         let work = self.estimate(repeat.count, &round_work(repeat), &inside);
+        let heading = [self.builder.ins().func_addr(types::I64, rounds), count, work];
+        self.take_later_steps(repeat, heading, &outside);
         let (shared, after) = (self.builder.create_block(), self.block_for(types.clone()));
         let threshold = self.builder.ins().f64const(WORTH_SHARING as f64);
         let is_small = self.builder.ins().fcmp(FloatCC::LessThan, work, threshold);
@@ -53,7 +52,6 @@ impl Emitter<'_, '_> {
         self.jump(after, &totals);
 
         self.enter(shared);
-        let heading = [self.builder.ins().func_addr(types::I64, rounds), count, work];
         let totals = self.share(repeat, heading, &outside);
         self.jump(after, &totals);
         let totals = self.enter(after);
@@ -70,37 +68,49 @@ impl Emitter<'_, '_> {
                 (&arrays[..], [self.round_with(repeat, row, pivot), self.value(pivot)])
             }
         };
-        let locate = |array: &Var| {
-            let before = outside.iter().take_while(|&var| var != array);
-            (self.variables[*array].ty, before.map(|&var| services::words_of(self.variables[var].ty)).sum())
-        };
-        let written: Vec<Written> = arrays.iter().map(locate).collect();
+        let written: Vec<Written> = arrays.iter().map(|&array| self.locate(array, outside)).collect();
         let folds: Vec<(Primitive, Kind)> =
             repeat.folds.iter().map(|&(primitive, var)| (primitive, self.variables[var].ty.kind)).collect();
+        let types = self.types_of(&repeat.results().collect::<Vars>());
+        self.with_split_loop(repeat, heading, &pivot, outside, &types, move |split, pivot| match sharing {
+            Sharing::Independent => split.independent(&folds),
+            Sharing::Counting(_) => split.counting(&written).map(|()| Totals::default()),
+            Sharing::AroundPivot { .. } => {
+                split.around_pivot(&written, pivot[0], pivot[1] as i64).map(|()| Totals::default())
+            }
+        })
+    }
+
+    pub fn locate(&self, array: Var, outside: &[Var]) -> Written {
+        let before = outside.iter().take_while(|&&var| var != array);
+        (self.variables[array].ty, before.map(|&var| services::words_of(self.variables[var].ty)).sum())
+    }
+
+    /// Hands Rust a loop that was split off, and some `extra` words. The heading is the loop's function, its
+    /// count and its work.
+    pub fn with_split_loop(
+        &mut self,
+        repeat: &Loop,
+        heading: [Value; 3],
+        extra: &[Value],
+        outside: &[Var],
+        results: &[Type],
+        action: impl Fn(&SplitLoop, &[u64]) -> Result<Totals, Failure> + Send + Sync + 'static,
+    ) -> Vec<Value> {
         let group =
             if repeat.on_vectors { vector::rounds_in_group(repeat, self.unit.host.width) as u64 } else { 1 };
-        let operands = [&heading[..], &pivot, &self.words_of(outside)].concat();
-        self.ask(
-            &operands,
-            &self.types_of(&repeat.results().collect::<Vars>()),
-            None,
-            move |thread, words| {
-                // SAFETY: the first word is the address of the function that was split off.
-                let function = unsafe { std::mem::transmute::<*const u8, Rounds>(words[0] as *const u8) };
-                let (count, work) = (words[1], f64::from_bits(words[2]) as u64);
-                let split =
-                    SplitLoop { host: thread.host, function, outside: &words[HEADING..], count, work, group };
-                match sharing {
-                    Sharing::Independent => {
-                        let totals = split.independent(&folds)?;
-                        words[..folds.len()].copy_from_slice(&totals[..folds.len()]);
-                        Ok(())
-                    }
-                    Sharing::Counting(_) => split.counting(&written),
-                    Sharing::AroundPivot { .. } => split.around_pivot(&written, words[3], words[4] as i64),
-                }
-            },
-        )
+        let (operands, extras, wanted) =
+            ([&heading, extra, &self.words_of(outside)].concat(), extra.len(), results.len());
+        self.ask(&operands, results, None, move |thread, words| {
+            // SAFETY: the first word is the address of the function that was split off.
+            let function = unsafe { std::mem::transmute::<*const u8, Rounds>(words[0] as *const u8) };
+            let (count, work, (extra, outside)) =
+                (words[1], f64::from_bits(words[2]) as u64, words[3..].split_at(extras));
+            let totals =
+                action(&SplitLoop { host: thread.host, function, outside, count, work, group }, extra)?;
+            words[..wanted].copy_from_slice(&totals[..wanted]);
+            Ok(())
+        })
     }
 
     /// The round in which a variable that moves by one has the value of another.

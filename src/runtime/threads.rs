@@ -46,6 +46,11 @@ impl Blocks {
         Blocks::new(rounds as u64, bytes as u64 / 8, 1)
     }
 
+    /// A block for each round if they are to be shared, and otherwise one for all.
+    pub fn one_each(rounds: u64, is_shared: bool) -> Blocks {
+        Blocks { rounds, length: if is_shared { 1 } else { rounds.max(1) }, is_brief: true }
+    }
+
     pub fn count(self) -> usize {
         self.rounds.div_ceil(self.length) as usize
     }

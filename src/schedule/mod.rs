@@ -17,6 +17,7 @@ mod plan;
 mod recursion;
 mod sharing;
 mod spacing;
+mod stencil;
 mod strategy;
 mod sweep;
 mod visit;
@@ -27,6 +28,7 @@ pub use neighbours::{Neighbours, Recurrence, Scan};
 pub use plan::*;
 pub use sharing::Sharing;
 pub use spacing::find_spacing;
+pub use stencil::Stencil;
 pub use strategy::{Work, block_work, round_work};
 pub use visit::{Visitor, walk_block, walk_loop, walk_statement};
 

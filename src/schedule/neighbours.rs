@@ -154,7 +154,7 @@ fn relation(load: &Access, store: &Access, index: Var, motions: &Motions, variab
 /// Multiples of the index and of variables from outside the loop, and a constant.
 type Form = (BTreeMap<Var, i64>, i64);
 
-fn form(var: Var, index: Var, motions: &Motions, variables: &Variables) -> Option<Form> {
+pub fn form(var: Var, index: Var, motions: &Motions, variables: &Variables) -> Option<Form> {
     let mut known: BTreeMap<Var, Form> = BTreeMap::new();
     let of = |var: Var, known: &BTreeMap<Var, Form>| match (
         variables.as_int(var),

@@ -49,8 +49,8 @@ pub struct Variable {
     /// It is this other int plus a constant.
     pub shifted: Option<(Var, i64)>,
     pub spacing: Spacing,
-    /// It is a new array that stores will fill.
-    pub is_unfilled: bool,
+    /// It is a new array that stores will fill, and that is not read until then.
+    pub may_bypass_cache: bool,
 }
 
 /// How the elements along an array's last axis lie in memory.
@@ -74,7 +74,7 @@ impl Variables {
             speculated: false,
             shifted: None,
             spacing: Spacing::Unknown,
-            is_unfilled: false,
+            may_bypass_cache: false,
         });
         Var(self.0.len() as u32 - 1)
     }

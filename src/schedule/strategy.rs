@@ -3,6 +3,7 @@
 use super::lanewise::Lanewise;
 use super::plan::*;
 use super::sharing::Sharing;
+use super::stencil::Stencil;
 use crate::runtime::threads::WORTH_SHARING;
 use crate::stack::deeper;
 
@@ -21,6 +22,12 @@ pub fn choose(procedure: &mut Procedure) {
     // What one thread remembers, another would have to compute again.
     if remembered_by.is_none() {
         choose_threads(body, variables);
+    }
+    // A stencil reads its new rows again at once, so they must not bypass the caches.
+    for steps in body.nested().filter_map(Statement::as_loop) {
+        if let Some(stencil) = Stencil::of(steps, variables) {
+            variables[stencil.new].may_bypass_cache = false;
+        }
     }
 }
 

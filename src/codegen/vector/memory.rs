@@ -189,8 +189,9 @@ impl Group<'_> {
 
     /// A new array that is too large for the caches is written past them, which saves reading it first.
     fn stays_in_cache(&mut self, array: Var, place: &Place) -> Option<Test> {
-        let may_stream =
-            self.variables[array].is_unfilled && self.lanewise.is_innermost && self.width > Width::Bits128;
+        let may_stream = self.variables[array].may_bypass_cache
+            && self.lanewise.is_innermost
+            && self.width > Width::Bits128;
         let Lanes::Even { ref first, step: 8 } = place.addresses else { return None };
         (may_stream && place.mask.is_none() && place.size == Size::Word).then(|| {
             // Elements are aligned as words, so adding the 1 of a small array makes any address misaligned.

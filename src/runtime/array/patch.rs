@@ -4,7 +4,7 @@
 //! computed at their final place in a second buffer, and only the frame around them is copied. A time step
 //! then alternates between two buffers.
 
-use super::{Array, row_major};
+use super::{Array, MAX_RANK, row_major};
 use crate::diagnostic::Result;
 use crate::runtime::threads::Blocks;
 
@@ -48,6 +48,22 @@ impl Array {
             }
         });
         Ok(self)
+    }
+
+    /// Readies this array and a patch for a step the other way: returns the whole that the patch lies in,
+    /// with this array's frame, and the patch's box of this array. Both only borrow. Without `starts` the
+    /// patch must be a whole array like this one.
+    pub(crate) fn trading_places(&self, patch: &Array, starts: Option<&[usize]>) -> Option<[Array; 2]> {
+        let starts =
+            starts.or((patch.extents == self.extents).then(|| &[0; MAX_RANK][..self.extents.len()]))?;
+        let is_ready = self.is_writable() && patch.size() > 0 && self.holds(starts, &patch.extents);
+        (is_ready && patch.lies_within(self, starts)).then(|| {
+            // SAFETY: both buffers have room for these extents, and the caller holds them.
+            let [own, whole] = [self.data, patch.data.wrapping_sub(self.offset(starts))]
+                .map(|data| unsafe { Array::borrowed(self.kind, &self.extents, data) });
+            self.copy_frame(&whole, starts, &patch.extents);
+            [whole, own.into_box(starts, &patch.extents)]
+        })
     }
 
     fn holds(&self, starts: &[usize], extents: &[usize]) -> bool {

@@ -32,7 +32,7 @@ impl Placer<'_> {
     ) -> Var {
         let site = self.graph.note(id).site;
         let array = self.assign(ty, Expression::Allocate { extents, value, within: None, site }, statements);
-        self.variables[array].is_unfilled = value.is_none();
+        self.variables[array].may_bypass_cache = value.is_none();
         array
     }
 
