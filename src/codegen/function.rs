@@ -329,7 +329,7 @@ impl<'a> Emitter<'a, '_> {
         self.unless_either(test, exit);
     }
 
-    /// A check with an excuse is `excuse | test`, and the excuse is seldom needed.
+    /// A check with an excuse is `excuse | test`. Two jumps are quicker than one on both.
     fn unless_either(&mut self, test: Value, exit: ir::Block) {
         let graph = &self.builder.func.dfg;
         let Some(ir::InstructionData::Binary { opcode: ir::Opcode::Bor, args: [excuse, test] }) =
@@ -337,11 +337,10 @@ impl<'a> Emitter<'a, '_> {
         else {
             return self.unless(test, exit, &[]);
         };
-        let [next, doubtful] = [(); 2].map(|()| self.builder.create_block());
-        self.builder.set_cold_block(doubtful);
-        self.fork(test, next, doubtful, &[]);
-        self.enter(doubtful);
-        self.fork(excuse, next, exit, &[]);
+        let [next, unexcused] = [(); 2].map(|()| self.builder.create_block());
+        self.builder.ins().brif(excuse, next, &[], unexcused, &[]);
+        self.enter(unexcused);
+        self.fork(test, next, exit, &[]);
         self.enter(next);
     }
 

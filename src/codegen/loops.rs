@@ -79,12 +79,7 @@ impl Emitter<'_, '_> {
         }
         if stretch.is_none() || vectors.is_some() || !repeat.guards.is_empty() {
             self.enter(careful);
-            let first_block = self.builder.func.dfg.num_blocks() as u32;
             let next = self.round(repeat, state, done, false);
-            if stretch.is_some() && vectors.is_none() {
-                let own = (first_block..self.builder.func.dfg.num_blocks() as u32).map(ir::Block::from_u32);
-                own.chain([careful]).for_each(|block| self.builder.set_cold_block(block));
-            }
             self.jump(choose, &[&next, moving_low].concat());
         }
         self.enter(done)

@@ -55,13 +55,14 @@ fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Resul
     let mut result = Array::unfilled(Kind::Float, &extents, 1)?;
     let target = MatMut::from_row_major_slice_mut(result.elements_mut()?, left.nrows(), right.ncols());
     let scale = if left.ncols() == 0 { 1.0 } else { scale };
-    let mut tiles = SmallVec::new();
-    cut((target, left, right), 0, &mut tiles);
-    threads::for_each(tiles, |(target, left, right)| {
-        if interrupter.poll().is_ok() {
-            matmul(target, Accum::Replace, left, right, scale, Par::Seq);
-        }
-    });
+    let parts = slabs(left, right);
+    if parts == 1 {
+        let mut tiles = SmallVec::new();
+        cut((target, left, right), 0, &mut tiles);
+        multiply(tiles, scale, interrupter);
+    } else {
+        add_slabs((target, left, right), parts, scale, interrupter)?;
+    }
     interrupter.poll()?;
     Ok(result)
 }
@@ -69,12 +70,62 @@ fn product(a: &Array, b: &Array, scale: f64, interrupter: &Interrupter) -> Resul
 /// A part of the result, and the two parts whose product it is.
 type Tile<'a> = (MatMut<'a, f64>, MatRef<'a, f64>, MatRef<'a, f64>);
 
+/// Multiply-adds: below this a second thread gains nothing.
+const WORTH_SHARING: usize = 1 << 18;
+
+/// Reading an element that is used only once takes about as long as this many multiply-adds.
+const READ: usize = 8;
+
+fn multiply<'a>(tiles: impl IntoIterator<Item = Tile<'a>>, scale: f64, interrupter: &Interrupter) {
+    threads::for_each(tiles, |(target, left, right)| {
+        if interrupter.poll().is_ok() {
+            matmul(target, Accum::Replace, left, right, scale, Par::Seq);
+        }
+    });
+}
+
+/// Into how many parts to cut the sums themselves. That is done for a vector that is a sum of whole rows of
+/// a matrix, so that each thread reads rows of its own.
+fn slabs(left: MatRef<f64>, right: MatRef<f64>) -> usize {
+    const FEWEST_ROWS: usize = 64;
+    let adds_rows =
+        (left.nrows() == 1 && right.col_stride() == 1) || (right.ncols() == 1 && left.row_stride() == 1);
+    let work = (left.nrows() * right.ncols()).saturating_mul(left.ncols()).saturating_mul(READ);
+    if adds_rows {
+        1 << (2 * (work / WORTH_SHARING)).min(left.ncols() / FEWEST_ROWS).clamp(1, 8).ilog2()
+    } else {
+        1
+    }
+}
+
+fn add_slabs(
+    (mut target, left, right): Tile,
+    parts: usize,
+    scale: f64,
+    interrupter: &Interrupter,
+) -> Result<()> {
+    let ((rows, columns), length) = (target.shape(), left.ncols());
+    let mut partial = Array::unfilled(Kind::Float, &[parts, rows * columns], 1)?;
+    let partial = partial.elements_mut::<f64>()?;
+    let tiles = partial.chunks_mut(rows * columns).enumerate().map(|(part, sums)| {
+        let (start, count) = (length * part / parts, length * (part + 1) / parts - length * part / parts);
+        (
+            MatMut::from_row_major_slice_mut(sums, rows, columns),
+            left.subcols(start, count),
+            right.subrows(start, count),
+        )
+    });
+    multiply(tiles, scale, interrupter);
+    let mut sums =
+        partial.chunks(rows * columns).map(|sums| MatRef::from_row_major_slice(sums, rows, columns));
+    target.copy_from(sums.next().expect("there are several"));
+    sums.for_each(|sums| target += sums);
+    Ok(())
+}
+
 fn cut<'a>((target, left, right): Tile<'a>, cuts: u32, tiles: &mut SmallVec<[Tile<'a>; 8]>) {
-    /// Multiply-adds: below this a second thread gains nothing, and above that a tile is cut again.
-    const WORTH_SHARING: usize = 1 << 18;
+    /// In multiply-adds.
     const LARGEST_TILE: usize = 1 << 28;
-    /// Reading an element that is used only once takes about as long as this many multiply-adds.
-    const READ: usize = 8;
     const SMALLEST_SIDE: usize = 32;
 
     let (rows, columns) = target.shape();

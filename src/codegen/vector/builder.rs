@@ -193,7 +193,7 @@ impl Builder {
     }
 
     /// It goes to the end, so no other block may use what it defines.
-    pub fn mark_cold(&mut self, block: BlockId) {
+    fn mark_cold(&mut self, block: BlockId) {
         self.kernel.blocks[block].is_cold = true;
     }
 

@@ -67,7 +67,7 @@ pub enum Op {
     Round(Rounding),
     /// `if a < b { a } else { b }`
     Lesser,
-    /// 512: the one that comes first, or last, where `-0.0` is below `0.0`. It ignores a `nan`.
+    /// 512: `(a, b, mask)`: the one that comes first, or last, with `-0.0` below `0.0`; outside the mask, `nan`.
     Least,
     Greatest,
     Compare(Comparison),
@@ -133,7 +133,8 @@ pub enum Comparison {
     NotEqual,
     Less,
     AtMost,
-    Unordered,
+    /// Neither is `nan`.
+    Ordered,
 }
 
 /// Of an element in memory.

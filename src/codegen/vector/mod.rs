@@ -10,6 +10,7 @@
 
 mod builder;
 mod flow;
+mod formulas;
 mod group;
 mod kernel;
 mod linear;

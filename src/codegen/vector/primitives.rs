@@ -1,11 +1,11 @@
 //! The primitives on a group of rounds, spelled out in the operations that each width has.
 
 use super::group::{Group, Lanes, Vectors};
-use super::kernel::{Comparison, Op, Rounding, Sign, Size};
+use super::kernel::{Comparison, Op, Rounding, Sign};
 use super::linear::Linear;
 use crate::ir::{Evaluation, Primitive};
-use crate::math::{Machine, Step};
-use crate::runtime::{Kind, Scalar, Width};
+use crate::math::Machine;
+use crate::runtime::{Kind, Width};
 
 /// Adding this to a float below 2⁵¹ that is whole leaves it, as an int, in the low bits.
 const SHIFTER: f64 = (3u64 << 51) as f64;
@@ -72,11 +72,11 @@ impl Group<'_> {
         })
     }
 
-    fn has_avx512(&self) -> bool {
+    pub fn has_avx512(&self) -> bool {
         self.width == Width::Bits512
     }
 
-    fn with(&mut self, op: Op, a: Vectors, bits: i64) -> Vectors {
+    pub fn with(&mut self, op: Op, a: Vectors, bits: i64) -> Vectors {
         let b = self.ints(bits);
         self.op(op, [a, b])
     }
@@ -227,7 +227,7 @@ impl Group<'_> {
         self.with(Op::IntSub, shifted, SHIFTER.to_bits() as i64)
     }
 
-    fn on_floats(&mut self, primitive: Primitive, x: Vectors, y: Vectors) -> Vectors {
+    pub fn on_floats(&mut self, primitive: Primitive, x: Vectors, y: Vectors) -> Vectors {
         match primitive {
             Primitive::Add => self.op(Op::Add, [x, y]),
             Primitive::Sub => self.op(Op::Sub, [x, y]),
@@ -256,56 +256,13 @@ impl Group<'_> {
         }
     }
 
-    /// The divider works beside the other units, so it holds up only a short round.
-    fn is_worth_inverting(&self, divisor: Vectors) -> bool {
-        self.has_avx512()
-            && self.lanewise.is_short()
-            && self.within_count.is_none()
-            && self.builder.depth(divisor[0]) == 0
-            && self.is_uniform(divisor)
-    }
-
-    /// A reciprocal in two words gives a quotient within an ulp. By Markstein's theorem one step from its
-    /// exact remainder then rounds as division does, provided that nothing is near the ends of the range.
-    fn times_reciprocal(&mut self, x: Vectors, y: Vectors) -> Vectors {
-        let (one, nan, minus_y) =
-            (self.float(1.0), self.float(f64::NAN), self.on_floats(Primitive::Neg, y, y));
-        let (is_moderate, exact) = (self.is_moderate(y), self.op(Op::Div, [one, y]));
-        let high = self.op(Op::Select, [is_moderate, exact, nan]);
-        let shortfall = self.op(Op::MulAdd, [minus_y, high, one]);
-        let low = self.op(Op::Mul, [shortfall, high]);
-
-        let tail = self.op(Op::Mul, [x, low]);
-        let near = self.op(Op::MulAdd, [x, high, tail]);
-        let remainder = self.op(Op::MulAdd, [minus_y, near, x]);
-        let (rounded, is_moderate) = (self.op(Op::MulAdd, [remainder, high, near]), self.is_moderate(near));
-        let (test, values) = (self.all(is_moderate), self.flattened(&[rounded]));
-        let ([usual, rare], after) = (self.builder.branch(test), self.builder.block_like(&values));
-        self.builder.open_arm(usual);
-        self.builder.close(after, &values);
-        self.builder.open_arm(rare);
-        self.builder.mark_cold(rare);
-        let quotient = self.op(Op::Div, [x, y]);
-        self.builder.close(after, &self.flattened(&[quotient]));
-        let merged = self.builder.enter(after);
-        self.regrouped(&merged)[0]
-    }
-
-    /// Whether the magnitude is within 2⁴⁰⁰ of 1, either way.
-    fn is_moderate(&mut self, x: Vectors) -> Vectors {
-        let [least, most] = [-400, 400].map(|power| 2f64.powi(power).to_bits() as i64);
-        let magnitude = self.on_floats(Primitive::Abs, x, x);
-        let (excess, span) = (self.with(Op::IntSub, magnitude, least), self.ints(most - least));
-        self.is_below(excess, span)
-    }
-
     /// The lesser, taken both ways round, differs only for a `nan` and for zeros of two signs. There the
     /// union of the bits is `nan` and `-0.0`.
     fn extreme(&mut self, primitive: Primitive, x: Vectors, y: Vectors) -> Vectors {
         if self.has_avx512() {
-            let chosen = self.op(if primitive == Primitive::Min { Op::Least } else { Op::Greatest }, [x, y]);
-            let (has_nan, nan) = (self.op(Op::Compare(Comparison::Unordered), [x, y]), self.float(f64::NAN));
-            return self.op(Op::Select, [has_nan, nan, chosen]);
+            let are_numbers = self.op(Op::Compare(Comparison::Ordered), [x, y]);
+            return self
+                .op(if primitive == Primitive::Min { Op::Least } else { Op::Greatest }, [x, y, are_numbers]);
         }
         if primitive == Primitive::Max {
             let [x, y] = [x, y].map(|operand| self.on_floats(Primitive::Neg, operand, operand));
@@ -323,45 +280,5 @@ impl Group<'_> {
         let zero_or_nan = self.on_floats(Primitive::Abs, x, x);
         let otherwise = self.op(Op::Select, [is_negative, minus_one, zero_or_nan]);
         self.op(Op::Select, [is_positive, one, otherwise])
-    }
-}
-
-impl Machine for Group<'_> {
-    type Word = Vectors;
-
-    fn float(&mut self, x: f64) -> Vectors {
-        self.constant(Scalar::Float(x))
-    }
-
-    fn int(&mut self, i: i64) -> Vectors {
-        self.ints(i)
-    }
-
-    fn step(&mut self, step: Step, operands: &[Vectors]) -> Vectors {
-        match (step, step.primitive()) {
-            (_, Some((primitive, kind))) => self.on_vectors(primitive, kind, operands),
-            (Step::MulAdd, _) => self.op(Op::MulAdd, [operands[0], operands[1], operands[2]]),
-            (Step::ShiftLeft(count), _) => self.with(Op::ShiftLeft, operands[0], count.into()),
-            (Step::ShiftRight(count), _) => self.with(Op::ShiftRight, operands[0], count.into()),
-            _ => operands[0],
-        }
-    }
-
-    fn lookup(&mut self, table: &'static [f64], index: Vectors) -> Vectors {
-        let offsets = self.with(Op::ShiftLeft, index, 3);
-        let addresses = self.with(Op::IntAdd, offsets, table.as_ptr() as i64);
-        self.each(|group, k| group.builder.read(Op::Gather(Size::Word), None, &[addresses[k]]))
-    }
-
-    fn unless_rare(
-        &mut self,
-        is_usual: Vectors,
-        usual: Vectors,
-        _: extern "C" fn(f64, f64) -> f64,
-        _: Vectors,
-        _: Vectors,
-    ) -> Vectors {
-        self.require(is_usual);
-        usual
     }
 }

@@ -51,7 +51,7 @@ fn registers(width: Width) -> MachineEnv {
     fn set(class: RegClass, numbers: impl IntoIterator<Item = usize>) -> PRegSet {
         numbers.into_iter().fold(PRegSet::empty(), |set, number| set.with(PReg::new(number, class)))
     }
-    let vectors = if width == Width::Bits512 { 0..32 } else { 0..15 };
+    let vectors = if width == Width::Bits512 { 0..32 } else { 0..16 };
     MachineEnv {
         preferred_regs_by_class: [set(SCALARS, CALLER_SAVED), set(VECTORS, vectors), set(MASKS, 1..7)],
         non_preferred_regs_by_class: [set(SCALARS, CALLEE_SAVED), PRegSet::empty(), PRegSet::empty()],

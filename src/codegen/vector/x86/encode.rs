@@ -159,7 +159,7 @@ impl Writer<'_> {
             (SCALARS, Part::Low) => Register::AL + if number < 4 { number } else { number + 4 },
             (MASKS, _) => Register::K0 + number,
             (_, Part::Low) => Register::XMM0 + number,
-            _ if self.function.width == Width::Bits512 => Register::ZMM0 + number,
+            (_, Part::Whole) if self.function.width == Width::Bits512 => Register::ZMM0 + number,
             _ => Register::YMM0 + number,
         }
     }

@@ -6,6 +6,7 @@
 
 mod allocate;
 mod encode;
+mod lanes;
 mod opcodes;
 mod select;
 
@@ -88,6 +89,8 @@ enum Operand {
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Whole,
+    /// The low 256 bits.
+    Half,
     /// The 128 bits of a vector, or the byte of a scalar.
     Low,
 }
@@ -96,6 +99,5 @@ enum Part {
 const STAGING: [usize; 2] = [0, ALIGNMENT];
 const SPILLS: usize = 2 * ALIGNMENT;
 
-/// Gathers and scatters destroy their mask, so these are kept for them.
+/// A scatter destroys its mask, so this one is kept for that.
 const SPARE_MASK: Register = Register::K7;
-const SPARE_VECTOR: Register = Register::YMM15;

@@ -43,7 +43,6 @@ pub fn avx512(op: Op, gives_mask: bool) -> Code {
         Op::Div => EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er,
         Op::Sqrt => EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er,
         Op::Round(_) => EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae,
-        Op::Least | Op::Greatest => EVEX_Vrangepd_zmm_k1z_zmm_zmmm512b64_imm8_sae,
         Op::Compare(_) => EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae,
         Op::IntAdd => EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64,
         Op::IntSub => EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64,
@@ -67,12 +66,10 @@ pub fn immediate(op: Op) -> Option<u8> {
     Some(match op {
         // The roundings are listed in the machine's order.
         Op::Round(rounding) => 8 | rounding as u8,
-        Op::Least => 0b0100,
-        Op::Greatest => 0b0101,
         Op::Compare(Comparison::Equal) => 0,
         Op::Compare(Comparison::Less) | Op::IntLess(_) => 1,
         Op::Compare(Comparison::AtMost) => 2,
-        Op::Compare(Comparison::Unordered) => 3,
+        Op::Compare(Comparison::Ordered) => 7,
         Op::Compare(Comparison::NotEqual) => 4,
         _ => return None,
     })

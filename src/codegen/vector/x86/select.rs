@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Operand::{self, *};
 use super::Part::{Low, Whole};
 use super::opcodes::{avx2, avx512, immediate};
-use super::{Block, Function, Instruction, SPARE_MASK, SPARE_VECTOR, STAGING};
+use super::{Block, Function, Instruction};
 use crate::codegen::vector::kernel::{
     self, Address, Class, Exit, Kernel, MOST_LANES, Op, Sign, Size, Test, Value,
 };
@@ -18,7 +18,7 @@ use crate::runtime::Width;
 /// A constant that was loaded at most this many instructions ago is not loaded again.
 const RECENT: usize = 12;
 
-struct Selector<'a> {
+pub struct Selector<'a> {
     function: Function,
     reads: &'a [u32],
     constants: FxHashMap<Value, Op>,
@@ -42,42 +42,46 @@ pub fn select(kernel: &Kernel, reads: &[u32], width: Width) -> Function {
     selector.function
 }
 
-fn byte(value: u8) -> Operand {
+pub fn byte(value: u8) -> Operand {
     Immediate(OpKind::Immediate8, value.into())
 }
 
-fn small(value: i32) -> Operand {
+pub fn small(value: i32) -> Operand {
     Immediate(OpKind::Immediate32to64, value.into())
 }
 
 impl Selector<'_> {
-    fn is_wide(&self) -> bool {
+    pub fn is_wide(&self) -> bool {
         self.function.width == Width::Bits512
     }
 
-    fn by_width(&self, narrow: Code, wide: Code) -> Code {
+    pub fn lanes(&self) -> usize {
+        self.function.width.lanes()
+    }
+
+    pub fn by_width(&self, narrow: Code, wide: Code) -> Code {
         if self.is_wide() { wide } else { narrow }
     }
 
-    fn emit(&mut self, code: Code, operands: &[Operand]) {
+    pub fn emit(&mut self, code: Code, operands: &[Operand]) {
         self.function.instructions.push(Instruction { code, operands: operands.into(), mask: None });
     }
 
-    fn emit_masked(&mut self, code: Code, operands: &[Operand], mask: Option<Operand>, clears: bool) {
+    pub fn emit_masked(&mut self, code: Code, operands: &[Operand], mask: Option<Operand>, clears: bool) {
         let mask = mask.map(|mask| (mask, clears));
         self.function.instructions.push(Instruction { code, operands: operands.into(), mask });
     }
 
-    fn fresh(&mut self, class: Class) -> Value {
+    pub fn fresh(&mut self, class: Class) -> Value {
         self.function.classes.push(class);
         Value(self.function.classes.len() - 1)
     }
 
-    fn as_small(&self, value: Value) -> Option<i32> {
-        if let Some(&Op::Int(constant)) = self.constants.get(&value) {
-            constant.try_into().ok()
-        } else {
-            None
+    /// A scalar, or the lanes of a vector, as an immediate.
+    pub fn as_small(&self, value: Value) -> Option<i32> {
+        match *self.constants.get(&value)? {
+            Op::Int(constant) | Op::Ramp { first: constant, step: 0 } => constant.try_into().ok(),
+            _ => None,
         }
     }
 
@@ -89,7 +93,7 @@ impl Selector<'_> {
     }
 
     /// None of these instructions changes the flags.
-    fn load_constant(&mut self, op: Op) -> Value {
+    pub fn load_constant(&mut self, op: Op) -> Value {
         let load = self.by_width(VEX_Vmovupd_ymm_ymmm256, EVEX_Vmovupd_zmm_k1z_zmmm512);
         let (class, code, source) = match op {
             Op::Int(value) => (Class::Scalar, Mov_r64_imm64, Immediate(OpKind::Immediate64, value)),
@@ -110,7 +114,7 @@ impl Selector<'_> {
         value
     }
 
-    fn in_register(&mut self, value: Value) -> Value {
+    pub fn in_register(&mut self, value: Value) -> Value {
         let (now, Some(&op)) = (self.function.instructions.len(), self.constants.get(&value)) else {
             return value;
         };
@@ -121,7 +125,7 @@ impl Selector<'_> {
         loaded
     }
 
-    fn read(&mut self, value: Value) -> Operand {
+    pub fn read(&mut self, value: Value) -> Operand {
         Read(self.in_register(value), Whole)
     }
 
@@ -270,6 +274,12 @@ impl Selector<'_> {
                 let order = (0..4).map(|lane| order[lane] << (2 * lane)).sum();
                 self.emit(VEX_Vpermpd_ymm_ymmm256_imm8, &[written, r[0], byte(order)]);
             }
+            (Op::Least | Op::Greatest, _) => {
+                let nan = self.load_constant(Op::Ramp { first: f64::NAN.to_bits() as i64, step: 0 });
+                let operands =
+                    [Update(nan, result), r[0], r[1], byte(if op == Op::Least { 0b0100 } else { 0b0101 })];
+                self.emit_masked(EVEX_Vrangepd_zmm_k1z_zmm_zmmm512b64_imm8_sae, &operands, Some(r[2]), false);
+            }
             (Op::Select, true) => self.emit_masked(
                 EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,
                 &[written, r[2], r[1]],
@@ -332,91 +342,5 @@ impl Selector<'_> {
             _ => Mov_rm64_r64,
         };
         self.emit_masked(code, &[memory, value], mask, false);
-    }
-
-    /// The operand for a vector of addresses. The spare mask is set to all lanes.
-    fn each_address(&mut self, addresses: Value) -> Operand {
-        let (base, index) = (self.load_constant(Op::Int(0)), Some((self.in_register(addresses), 1)));
-        match self.is_wide() {
-            true => {
-                self.emit(VEX_Kxnorw_kr_kr_kr, &[Fixed(SPARE_MASK), Fixed(Register::K0), Fixed(Register::K0)])
-            }
-            false => self.emit(VEX_Vpcmpeqq_ymm_ymm_ymmm256, &[Fixed(SPARE_VECTOR); 3]),
-        }
-        Memory(Address { base, index, offset: 0 })
-    }
-
-    fn gather(&mut self, size: Size, addresses: Value, result: Value) {
-        if size == Size::Byte {
-            self.lane_by_lane(&[addresses], |this, element, staged| {
-                let word = this.fresh(Class::Scalar);
-                this.emit(Movzx_r64_rm8, &[Write(word, Whole), element]);
-                this.emit(Mov_rm64_r64, &[staged, Read(word, Whole)]);
-            });
-            let load = self.by_width(VEX_Vmovupd_ymm_ymmm256, EVEX_Vmovupd_zmm_k1z_zmmm512);
-            return self.emit(load, &[Write(result, Whole), Frame(STAGING[1])]);
-        }
-        let (zero, memory) =
-            (self.load_constant(Op::Ramp { first: 0, step: 0 }), self.each_address(addresses));
-        let operands = [Update(zero, result), memory, Fixed(SPARE_VECTOR)];
-        match self.is_wide() {
-            true => {
-                self.emit_masked(EVEX_Vgatherqpd_zmm_k1_vm64z, &operands[..2], Some(Fixed(SPARE_MASK)), false)
-            }
-            false => self.emit(VEX_Vgatherqpd_ymm_vm64y_ymm, &operands),
-        }
-    }
-
-    fn scatter(&mut self, op: Op, addresses: Value, words: Value) {
-        if op == Op::Scatter(Size::Word) && self.is_wide() {
-            let operands = [self.each_address(addresses), self.read(words)];
-            return self.emit_masked(
-                EVEX_Vscatterqpd_vm64z_k1_zmm,
-                &operands,
-                Some(Fixed(SPARE_MASK)),
-                false,
-            );
-        }
-        if let (Op::Accumulate { is_float: false }, Some(&Op::Ramp { first, step: 0 })) =
-            (op, self.constants.get(&words))
-            && let Ok(term) = i32::try_from(first)
-        {
-            return self.lane_by_lane(&[addresses], |this, element, _| {
-                this.emit(Add_rm64_imm32, &[element, small(term)])
-            });
-        }
-        self.lane_by_lane(&[addresses, words], |this, element, staged| {
-            if op == (Op::Accumulate { is_float: true }) {
-                return this.add_float(element, staged);
-            }
-            let word = this.fresh(Class::Scalar);
-            this.emit(Mov_r64_rm64, &[Write(word, Whole), staged]);
-            match op {
-                Op::Scatter(Size::Byte) => this.emit(Mov_rm8_r8, &[element, Read(word, Low)]),
-                Op::Scatter(Size::Word) => this.emit(Mov_rm64_r64, &[element, Read(word, Whole)]),
-                _ => this.emit(Add_rm64_r64, &[element, Read(word, Whole)]),
-            }
-        });
-    }
-
-    fn add_float(&mut self, element: Operand, term: Operand) {
-        let (old, new) = (self.fresh(Class::Vector), self.fresh(Class::Vector));
-        self.emit(self.by_width(VEX_Vmovsd_xmm_m64, EVEX_Vmovsd_xmm_k1z_m64), &[Write(old, Low), element]);
-        let add = self.by_width(VEX_Vaddsd_xmm_xmm_xmmm64, EVEX_Vaddsd_xmm_k1z_xmm_xmmm64_er);
-        self.emit(add, &[Write(new, Low), Read(old, Low), term]);
-        self.emit(self.by_width(VEX_Vmovsd_m64_xmm, EVEX_Vmovsd_m64_k1_xmm), &[element, Read(new, Low)]);
-    }
-
-    /// Puts the addresses, and perhaps the words, in the frame. `each` gets a lane's element and its word.
-    fn lane_by_lane(&mut self, vectors: &[Value], mut each: impl FnMut(&mut Self, Operand, Operand)) {
-        for (&vector, offset) in vectors.iter().zip(STAGING) {
-            let operands = [Frame(offset), self.read(vector)];
-            self.emit(self.by_width(VEX_Vmovupd_ymmm256_ymm, EVEX_Vmovupd_zmmm512_k1z_zmm), &operands);
-        }
-        for offset in (0..self.function.width.bytes()).step_by(8) {
-            let address = self.fresh(Class::Scalar);
-            self.emit(Mov_r64_rm64, &[Write(address, Whole), Frame(STAGING[0] + offset)]);
-            each(self, Memory(Address::at(address, 0)), Frame(STAGING[1] + offset));
-        }
     }
 }
