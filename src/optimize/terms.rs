@@ -164,6 +164,13 @@ impl Terms {
         })
     }
 
+    /// The element of a nest of maps.
+    pub fn innermost(&self, array: Id) -> Option<Id> {
+        let Node { op: Op::Map(_, Sinks::COLLECT), args } = self.node(array) else { return None };
+        let row = self.chain(args[1]).1;
+        if self.ty(row).is_array() { self.innermost(row) } else { Some(row) }
+    }
+
     /// `array[indices]`
     pub fn element(&mut self, array: Id, indices: &[Id]) -> Id {
         indices.iter().fold(array, |row, &index| self.add(Op::Get, [row, index]))

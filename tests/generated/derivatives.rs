@@ -33,7 +33,7 @@ const FLOATS: Terms = (6, &[
     "exp(sin(F))", "tanh(F)", "-(F)", "min(F, F + 0.1)", "max(F, 0.3)", "abs(F - 0.1)", "(if B { F } else { F })", "where(B, F, F)", "(V)[J]",
     "sum(V)", "mean(M)", "max(V + 0.01 * (0..n))", "prod(cos(V))", "dot(V, V)", "norm(V + 0.1)", "sum(F for # in R)", "sum(F for # in R if B)",
     "prod(cos(F) for # in R)", "max(F + 0.01 * # for # in 0..n)", "sum(U[U > 0.1])", "halves(V)", "walk(U, J, F)", "root(F)", "wave(F)", "l[end - 1]",
-    "((2.0 + sin(F)) ^ sin(F))", "(if J > 0 { U[J - 1] } else { 0.0 })", "grad(|z| sin(z * F))(F)", "jvp(|z| z * cos(z + F), F, F).1",
+    "((2.0 + sin(F)) ^ sin(F))", "sum(if # > 0 { U[# - 1] * F } else { 0.0 } for # in 0..n)", "grad(|z| sin(z * F))(F)", "jvp(|z| z * cos(z + F), F, F).1",
 ]);
 #[rustfmt::skip]
 const BOOLS: Terms = (3, &["(J % 2 == 0)", "(J > 0)", "(s > 0.123)", "(F < F + 0.123)", "(F > 0.123)", "(B and B)", "(not B)"]);

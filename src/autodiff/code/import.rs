@@ -5,13 +5,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Action, Anchor, Block, Code, Leaf, Statement, Var, Vars};
+use super::{Action, Anchor, Block, Code, Leaf, Statement, Var, VarSet, Vars};
 use crate::autodiff::callees::Callees;
 use crate::autodiff::linearity::Declared;
 use crate::autodiff::{Mode, Region};
 use crate::diagnostic::{Error, Result};
 use crate::ir::{Function, FunctionId, Graph, Id, Level, Mark, Node, Op, Primitive, Type};
-use crate::runtime::Ty;
+use crate::runtime::{Scalar, Ty};
 use crate::stack::deeper;
 
 /// Calls stop being inlined once the code has this many variables.
@@ -100,13 +100,28 @@ impl<'a> Shared<'a> {
     }
 
     fn finish(mut self, parameters: Vars, yields: Vars) -> Result<Imported> {
-        let block = self.code.close(parameters, yields);
+        let mut block = self.code.close(parameters, yields);
+        remove_unread_maps(&mut block);
         // Tracing restates products as sums, and the passes that follow it check the real thing.
         if self.callees.mode != Mode::Trace {
             self.declared.check(&self.code, &block, self.callees.sites)?;
         }
         Ok(Imported { code: self.code, block })
     }
+}
+
+/// Such as the ranges that loops walk.
+fn remove_unread_maps(block: &mut Block) {
+    let read: VarSet =
+        block.statements.iter().flat_map(Statement::inputs).chain(block.yields.iter().copied()).collect();
+    block.statements.retain(|map| {
+        map.sink().is_none() || map.anchor > Anchor::IfNeeded || read.contains(&map.results[0])
+    });
+    block
+        .statements
+        .iter_mut()
+        .flat_map(|statement| &mut statement.blocks)
+        .for_each(|inner| deeper(|| remove_unread_maps(inner)));
 }
 
 struct Round {
@@ -279,6 +294,11 @@ impl<'s, 'a> Importer<'s, 'a> {
         let operands = self.values(&operands)?;
         let statement = self.statement(id, action, operands, anchor);
         let is_indexing = matches!(op, Op::Apply(..)) && self.graph.ty(id) != Ty::FLOAT;
+        let constants: Option<Vec<Scalar>> =
+            statement.operands.iter().map(|&var| self.shared.code.as_constant(var)).collect();
+        if let (Op::Apply(primitive, _), Some(constants)) = (op, constants.filter(|_| is_indexing)) {
+            return Ok(vec![Some(self.code().constant(primitive.evaluate(&constants)))]);
+        }
         let depth = if is_indexing { self.floor(&statement.operands) } else { self.shared.scopes.len() };
         let (types, mode) = (self.shared.code.result_types(&statement), self.shared.callees.mode);
         let result = self.at_depth(depth, |code| {
@@ -312,7 +332,7 @@ impl<'s, 'a> Importer<'s, 'a> {
     }
 
     /// An element is read from the whole array, so that its adjoint is one increment there. One that is
-    /// the same in every round is read once, ahead of the loop.
+    /// the same in every round is read once, ahead of the loop, and one at constant indices ahead of branches too.
     fn get(&mut self, id: Id, anchor: Anchor) -> Result<Var> {
         let (mut array, mut indices) = (id, vec![]);
         while let Node { op: Op::Get, args } = &self.graph[array]
@@ -324,7 +344,10 @@ impl<'s, 'a> Importer<'s, 'a> {
         let operands = self.values(&[vec![array], indices].concat())?;
         let mut statement = self.statement(id, Action::Op(Op::Get), operands, anchor);
         let scopes = &self.shared.scopes;
-        let arm = scopes.iter().rposition(|&(_, is_arm)| is_arm).map_or(1, |position| position + 1);
+        let is_fixed = anchor == Anchor::None
+            && statement.operands[1..].iter().all(|&index| self.shared.code.as_constant(index).is_some());
+        let arm =
+            scopes.iter().rposition(|&(_, is_arm)| is_arm && !is_fixed).map_or(1, |position| position + 1);
         let depth = if self.graph.ty(id).is_array() {
             scopes.len()
         } else {

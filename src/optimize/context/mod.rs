@@ -30,6 +30,9 @@ use crate::stack::deeper;
 
 pub use passes::has_sibling_maps;
 
+/// How many steps back a loop looks for the map that it starts from.
+const RECENT: usize = 16;
+
 /// Fusion takes terms apart that other rules would have matched, so it waits its turn.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
@@ -205,8 +208,15 @@ impl Walk<'_, '_> {
 
     fn may_write(&self, id: Id) -> bool {
         let (op, ty) = (self.node(id).op, self.rewriter.terms.info(id).ty);
+        let carries_array = || {
+            self.node(self.node(id).args[1])
+                .args
+                .iter()
+                .any(|&start| self.rewriter.terms.info(start).ty.is_array())
+        };
         op.writes_first()
-            || matches!(op, Op::Loop(..) | Op::Call(_))
+            || matches!(op, Op::Call(_))
+            || (matches!(op, Op::Loop(..)) && carries_array())
             || (op == Op::If && (ty.is_array() || ty == Type::Bundle))
     }
 
@@ -500,7 +510,10 @@ impl Walk<'_, '_> {
         let is_evaluated = |id: Id| evaluated.get(&id).is_some_and(|&place| facts.is_open(place));
         let starts = self.node(self.node(original).args[1]).args.clone();
         let is_only_use = |slot: usize| self.uses.get(usize::from(starts[slot])) == Some(&1);
+        let recent = self.regions[self.depth()].chain.iter().rev().map(|&(_, step)| step);
+        let recent: Vec<Id> = recent.take(RECENT).take_while(|&step| !self.may_write(step)).collect();
         let around = loops::Surroundings {
+            is_unwritten_since: &|step| recent.contains(&step),
             is_evaluated: &is_evaluated,
             is_only_use: &is_only_use,
             restructures: self.phase == Phase::Fusing,

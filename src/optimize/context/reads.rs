@@ -3,7 +3,11 @@
 use super::Walk;
 use crate::ir::{Id, Node, Op};
 use crate::optimize::rules::{Native, Rewrite};
+use crate::runtime::Scalar;
 use crate::stack::deeper;
+
+/// A read looks back past this many stores, which keeps a long run of them linear.
+const MOST_PASSED: usize = 64;
 
 impl Walk<'_, '_> {
     pub(super) fn read(&mut self, id: Id) -> Id {
@@ -14,7 +18,9 @@ impl Walk<'_, '_> {
         let [array, index] = self.node(fused).args[..] else { unreachable!("verified") };
         let node = Node::new(Op::Get, [self.visit(array), index]);
         let get = self.finish(id, node);
-        self.attempt(Native::ForwardStore, get, |walk| walk.forwarded(get)).unwrap_or(get)
+        self.attempt(Native::ForwardStore, get, |walk| walk.forwarded(get))
+            .or_else(|| self.attempt(Native::ZeroThenIncrement, get, |walk| walk.still_zero(get)))
+            .unwrap_or(get)
     }
 
     /// Fuses from the outermost index inward, before the producer is visited. So a chain of maps is
@@ -45,6 +51,21 @@ impl Walk<'_, '_> {
         let stored = args[args.len() - 1];
         self.are_same(&args[1..args.len() - 1], &indices).then(|| self.stay_here())?;
         Some(stored)
+    }
+
+    /// An element of zeros that no store since can have reached.
+    fn still_zero(&mut self, get: Id) -> Option<Id> {
+        let terms = &self.rewriter.terms;
+        let (mut array, indices) = terms.access(get);
+        let differs =
+            |(&a, &b): (&Id, &Id)| terms.as_int(a).zip(terms.as_int(b)).is_some_and(|(a, b)| a != b);
+        for _ in 0..MOST_PASSED {
+            let Node { op: Op::Set, args } = terms.node(array) else { break };
+            array = args[1..].iter().zip(&indices).any(differs).then_some(args[0])?;
+        }
+        let zero =
+            terms.innermost(array).filter(|&element| terms.constant_of(element) == Some(Scalar::Float(0.0)));
+        zero.filter(|_| !terms.ty(get).is_array())
     }
 
     fn are_same(&self, a: &[Id], b: &[Id]) -> bool {

@@ -62,6 +62,8 @@ struct Read {
     /// The loop in whose rounds the element is computed.
     home: Instance,
     is_conditional: bool,
+    /// A loop around it, and not around the producer, cannot run on threads.
+    is_sequential: bool,
     /// How many more loops it is in than the producer.
     loops: usize,
     /// It is no element: the producer would become part of the operation that takes it whole.
@@ -215,6 +217,7 @@ impl Survey<'_> {
                 time: state.time,
                 home: user,
                 is_conditional,
+                is_sequential: false,
                 loops: 0,
                 is_absorbed: true,
                 is_once_each: true,
@@ -296,11 +299,13 @@ impl Survey<'_> {
         let mut binders = around.iter().map(|&instance| &graph[state.instances.binder(instance)]);
         let is_once_each =
             binders.all(|binder| subscripts.any(|&index| follows(graph, index, index_of(binder), 4)));
+        let is_sequential = around.iter().any(|&instance| matches!(graph[state.instances.binder(instance)].op, Op::Loop(_, order) if order != Order::Independent));
         let is_conditional = state.arms > producer.arms;
         producer.reads.push(Read {
             time: state.time,
             home,
             is_conditional,
+            is_sequential,
             loops: around.len(),
             is_absorbed: false,
             is_once_each,
@@ -398,7 +403,8 @@ impl Survey<'_> {
             }
         };
         let is_free = is_light && element.arrays.is_empty() && element.cost <= CHEAP;
-        let is_once = |read: &Read| read.is_once_each && (is_light || !read.is_conditional);
+        let is_once =
+            |read: &Read| read.is_once_each && (is_light || !(read.is_conditional || read.is_sequential));
         match reads.len() {
             _ if is_free => reads.iter().all(|read| read.is_once_each || !is_sliced(read)),
             _ if producer.is_needed_whole => false,

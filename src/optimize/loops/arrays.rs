@@ -60,7 +60,7 @@ pub fn filled(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundings) -> 
             continue;
         };
         if dependence.of(terms, terms.node(map).args[1], None) == 0
-            && is_worth_a_pass(repeat, terms, &mut dependence, terms.node(map).args[1])
+            && is_worth_a_pass(repeat, terms, &mut dependence, slot, terms.node(map).args[1])
         {
             terms.name_after(map, start);
             repeat.add_map(terms, map);

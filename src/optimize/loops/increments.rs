@@ -14,7 +14,7 @@
 use super::dependence::Dependence;
 use super::{Outcome, Repeat, Surroundings};
 use crate::ir::affine::Affine;
-use crate::ir::{Id, Level, Math, Node, Op, Order, Primitive, Sinks};
+use crate::ir::{Id, Level, Math, Node, Op, Order, Primitive, Sinks, Weight};
 use crate::optimize::terms::Terms;
 use crate::runtime::Scalar;
 
@@ -40,8 +40,8 @@ struct Run {
 /// Zeros and then a patch of increments are one map.
 pub fn onto_zeros(repeat: &mut Repeat, terms: &mut Terms, _: &Surroundings) -> Option<()> {
     let patch = Patch::of(repeat, terms)?;
-    (terms.constant_of(innermost(terms, patch.array)?) == Some(Scalar::Float(0.0))).then_some(())?;
-    patch.as_map(repeat, terms, false)
+    (terms.constant_of(terms.innermost(patch.array)?) == Some(Scalar::Float(0.0))).then_some(())?;
+    patch.as_map(repeat, terms, None)
 }
 
 /// A map and then increments of all its elements are one map.
@@ -53,12 +53,16 @@ pub fn onto_map(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundings) -
             && count.is_some()
             && count == terms.extent(patch.array, axis).map(|extent| terms.form(extent))
     };
-    patch.axes.iter().enumerate().all(is_whole).then(|| patch.as_map(repeat, terms, true))?
+    patch.axes.iter().enumerate().all(is_whole).then(|| patch.as_map(repeat, terms, Some(around)))?
 }
 
 /// The same where the increments are shifted, or stop short: each element looks for the round that adds to it.
 pub fn gathered(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundings) -> Option<()> {
-    Patch::of(repeat, terms).filter(|patch| is_fresh(terms, patch.array, around))?.as_map(repeat, terms, true)
+    Patch::of(repeat, terms).filter(|patch| is_fresh(terms, patch.array, around))?.as_map(
+        repeat,
+        terms,
+        Some(around),
+    )
 }
 
 /// Two patches that nearly coincide are one.
@@ -73,17 +77,18 @@ pub fn merged(repeat: &mut Repeat, terms: &mut Terms, around: &Surroundings) -> 
     Some(())
 }
 
-/// The element of a nest of maps.
-fn innermost(terms: &Terms, array: Id) -> Option<Id> {
-    let Node { op: Op::Map(_, Sinks::COLLECT), args } = terms.node(array) else { return None };
-    let row = terms.chain(args[1]).1;
-    if terms.ty(row).is_array() { innermost(terms, row) } else { Some(row) }
+/// An element of a nest of maps, computed in place of being read.
+fn computed(terms: &mut Terms, array: Id, indices: &[Id]) -> Option<Id> {
+    let Some((&index, rest)) = indices.split_first() else { return Some(array) };
+    let (steps, map) = terms.chain(array);
+    let Node { op: Op::Map(level, Sinks::COLLECT), args } = terms.node(map).clone() else { return None };
+    let row = terms.substitute(args[1], &[(Op::Index(level), index)]).filter(|_| steps.is_empty())?;
+    computed(terms, row, rest)
 }
 
 /// Whether an array is computed whole just for this loop. A view is not: it can be updated in place.
 fn is_fresh(terms: &Terms, array: Id, around: &Surroundings) -> bool {
-    (around.is_only_use)(0)
-        && innermost(terms, array).is_some_and(|element| terms.node(element).op != Op::Get)
+    (around.is_only_use)(0) && terms.innermost(array).is_some_and(|element| terms.node(element).op != Op::Get)
 }
 
 /// The length of a range, but negative where the range is empty.
@@ -163,8 +168,9 @@ impl Patch {
         Some(is_inside.map_or(term, |test| terms.add(Op::If, [test, term, zero])))
     }
 
-    /// Replaces the loop by a map over the whole array, if the box is nearly that.
-    fn as_map(&self, repeat: &mut Repeat, terms: &mut Terms, reads_old: bool) -> Option<()> {
+    /// Replaces the loop by a map over the whole array, if the box is nearly that. It adds to the `old`
+    /// elements, unless those are zeros.
+    fn as_map(&self, repeat: &mut Repeat, terms: &mut Terms, old: Option<&Surroundings>) -> Option<()> {
         let whole = |(axis, (first, run)): (usize, &(Affine, Option<Run>))| {
             let extent = terms.extent(self.array, axis)?;
             gap(first, &Affine::default()).and(gap(&span(terms, extent), &span(terms, (*run)?.count)))?;
@@ -173,9 +179,14 @@ impl Patch {
         let axes: Vec<_> = self.axes.iter().enumerate().map(whole).collect::<Option<_>>()?;
         let runs: Vec<Run> = axes.iter().filter_map(|&(_, run)| run).collect();
         let mut element = self.term_in(terms, &axes)?;
-        if reads_old {
+        if let Some(around) = old {
             let indices: Vec<Id> = runs.iter().map(|run| terms.add(Op::Index(run.level), [])).collect();
-            let old = terms.element(self.array, &indices);
+            let may_move =
+                (around.is_unwritten_since)(self.array) && terms.info(self.array).weight <= Weight::Heavy;
+            let old = may_move
+                .then(|| computed(terms, self.array, &indices))
+                .flatten()
+                .unwrap_or_else(|| terms.element(self.array, &indices));
             element = terms.add(ADD, [old, element]);
         }
         let extents: Vec<Id> = runs.iter().map(|run| run.count).collect();

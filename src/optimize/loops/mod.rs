@@ -22,6 +22,8 @@ pub struct Surroundings<'a> {
     pub is_evaluated: &'a dyn Fn(Id) -> bool,
     /// Whether nothing else uses the start of a slot.
     pub is_only_use: &'a dyn Fn(usize) -> bool,
+    /// Whether a node is a step of this region, after which no array has been written.
+    pub is_unwritten_since: &'a dyn Fn(Id) -> bool,
     /// Whether loops may become maps, which other rules would then not match as they were written.
     pub restructures: bool,
 }

@@ -41,7 +41,7 @@ pub fn accumulators(repeat: &mut Repeat, terms: &mut Terms, _: &Surroundings) ->
                     Some((Op::Apply(primitive, splitter.math?), primitive, term))
                 });
         let Some((op, primitive, term)) =
-            fold.filter(|&(_, _, term)| is_worth_a_pass(repeat, terms, &mut dependence, term))
+            fold.filter(|&(_, _, term)| is_worth_a_pass(repeat, terms, &mut dependence, slot, term))
         else {
             continue;
         };
@@ -52,8 +52,15 @@ pub fn accumulators(repeat: &mut Repeat, terms: &mut Terms, _: &Surroundings) ->
     repeat.remove(terms, folds)
 }
 
-/// Whether a term that leaves the loop shares no costly work with a recurrence that stays.
-pub fn is_worth_a_pass(repeat: &Repeat, terms: &Terms, dependence: &mut Dependence, term: Id) -> bool {
+/// Whether the term of a slot that leaves the loop shares no costly work with what stays. Other arrays may well
+/// leave too and share a pass with it, but not if they are adjoints, or if the work is a loop.
+pub fn is_worth_a_pass(
+    repeat: &Repeat,
+    terms: &Terms,
+    dependence: &mut Dependence,
+    own: usize,
+    term: Id,
+) -> bool {
     let is_costly = |&id: &Id| {
         terms.node(id).applies().map_or(
             terms.node(id).op.binder().is_some() || matches!(terms.node(id).op, Op::Call(_)),
@@ -62,8 +69,15 @@ pub fn is_worth_a_pass(repeat: &Repeat, terms: &Terms, dependence: &mut Dependen
     };
     let costly: Vec<Id> =
         terms.depending_on(&[terms.chain(term).1], repeat.level).into_iter().filter(is_costly).collect();
-    let is_recurrence =
-        |&(slot, _): &(usize, Ty)| !costly.is_empty() && !dependence.is_unread(terms, repeat, slot);
+    let keeps_arrays = costly.iter().any(|&id| matches!(terms.node(id).op, Op::Loop(..) | Op::Call(_)))
+        || terms
+            .depending_on(&[repeat.body], repeat.level)
+            .iter()
+            .any(|&id| matches!(terms.node(id).op, Op::Apply(_, Math::Derived)));
+    let is_recurrence = |&(slot, ty): &(usize, Ty)| {
+        !costly.is_empty()
+            && ((keeps_arrays && slot != own && ty.is_array()) || !dependence.is_unread(terms, repeat, slot))
+    };
     let recurrences: Vec<usize> =
         repeat.slots(terms).into_iter().filter(is_recurrence).map(|(slot, _)| slot).collect();
     let nexts: Vec<Id> =

@@ -8,6 +8,9 @@ use crate::ir::{Id, Node, Op, Order, Sink, Sinks};
 use crate::runtime::{Scalar, Ty};
 use crate::schedule::plan::*;
 
+/// A row with more replaced elements than this is made apart, which keeps the search for its readers short.
+const MOST_PATCHED: usize = 64;
+
 /// The row of an array that a value is to be stored in.
 #[derive(Clone)]
 struct Destination {
@@ -100,6 +103,9 @@ impl Placer<'_> {
         };
         let count = self.value(args[0]);
         let index = self.open_loop(id, level, Order::Independent, Slots::new());
+        let row = self.graph.chain_end(args[1]);
+        let (outer, patched) = (self.deferred.clone(), self.patched_fill(row));
+        self.deferred.extend(patched.iter().flatten());
         let end = self.steps(args[1]);
         let rounds = if sinks.single().is_some() { smallvec![end] } else { self.graph[end].args.clone() };
         let (mut terms, mut folds, mut stores) = (Slots::new(), vec![], vec![]);
@@ -111,6 +117,7 @@ impl Placer<'_> {
                 self.store(round, &destination.at(index), &mut stores);
             }
         }
+        self.deferred = outer;
         self.here(stores);
         let body = self.close(Exit::Continue, &terms);
         let repeat = Loop { folds, is_copy, ..self.new_loop(id, index, count, Order::Independent, body) };
@@ -129,6 +136,9 @@ impl Placer<'_> {
         }
         let is_new = self.known(id).is_none();
         match self.graph[id].op {
+            Op::Set if is_new && self.deferred.contains(&id) => {
+                self.store_patched(id, destination, statements)
+            }
             Op::Pack if is_new => self.store_elements(id, destination, statements),
             Op::Map(_, Sinks::COLLECT) if is_new => {
                 _ = self.map_into(id, &[Some(destination.clone())], false, statements)
@@ -139,6 +149,35 @@ impl Placer<'_> {
                 self.map_into(copy, &[Some(destination.clone())], true, statements);
             }
         }
+    }
+
+    /// The nodes of a row that is filled and then has some elements replaced, if nothing else reads them.
+    fn patched_fill(&mut self, row: Id) -> Option<Vec<Id>> {
+        let older = |&id: &Id| (self.graph[id].op == Op::Set).then(|| self.graph[id].args[0]);
+        let chain: Vec<Id> = std::iter::successors(Some(row), older).collect();
+        let (&fill, sets) =
+            chain.split_last().filter(|(_, sets)| (1..=MOST_PATCHED).contains(&sets.len()))?;
+        let is_reader = |id: Id| {
+            let Node { op, args } = &self.graph[id];
+            !matches!(op, Op::Let) && !chain.contains(&id) && args.iter().any(|arg| sets.contains(arg))
+        };
+        let is_private = self.graph.ids().all(|id| id >= row || !is_reader(id));
+        (is_private && matches!(views::shortcut(&mut self.graph, fill), Some(Shortcut::Fill(_))))
+            .then_some(chain)
+    }
+
+    fn store_patched(&mut self, set: Id, destination: &Destination, statements: &mut Vec<Statement>) {
+        let Node { op: Op::Set, args } = self.graph[set].clone() else {
+            self.map_into(set, &[Some(destination.clone())], true, statements);
+            return;
+        };
+        self.store_patched(args[0], destination, statements);
+        let [ref indices @ .., element] = self.values(&args[1..])[..] else { unreachable!("verified") };
+        let access = Access::new(destination.array, destination.indices.iter().chain(indices).copied());
+        statements.push(Statement::Store(
+            Access { is_speculative: self.graph.note(set).is_speculative, ..access },
+            element,
+        ));
     }
 
     fn store_elements(&mut self, pack: Id, destination: &Destination, statements: &mut Vec<Statement>) {

@@ -82,7 +82,10 @@ impl Placer<'_> {
         statements: &mut Vec<Statement>,
     ) -> Slots {
         let [count, starts, body] = self.graph[id].args[..] else { unreachable!("verified") };
+        let is_invariant = self.round_of(id) != self.scopes.innermost_round();
+        self.leaving.extend(self.graph[starts].args.iter().filter(|_| is_invariant));
         let (count, starts) = (self.value(count), self.slots(starts));
+        self.leaving.clear();
         let (phis, results) = (self.like(&starts), self.like(&starts));
         self.handed_on.extend(starts.iter().flatten());
         let index = self.open_loop(id, level, order, phis.clone());

@@ -56,6 +56,10 @@ struct Placer<'a> {
     checked: FxHashMap<Var, ScopeId>,
     /// Arrays that have been handed to something that may write them.
     handed_on: FxHashSet<Var>,
+    /// The starts of a loop that may leave the round around it, which must then be able to as well.
+    leaving: FxHashSet<Id>,
+    /// Steps that are done in the row that they make, and not where their chain has them.
+    deferred: FxHashSet<Id>,
     is_speculating: bool,
 }
 
@@ -84,7 +88,7 @@ impl Placer<'_> {
     fn steps(&mut self, mut id: Id) -> Id {
         while let Node { op: op @ (Op::Then | Op::Let), args } = &self.graph[id] {
             let (step, rest) = (args[0], args[1]);
-            if *op == Op::Then || self.single_element(step).is_none() {
+            if *op == Op::Then || (self.single_element(step).is_none() && !self.deferred.contains(&step)) {
                 self.slots(step);
             }
             id = rest;
@@ -155,7 +159,8 @@ impl Placer<'_> {
             Op::Routine(routine) => self.routine(id, routine, args, &mut statements),
             _ => unreachable!("light nodes and chains are placed elsewhere"),
         };
-        let bound = if may_move { self.round_of(id) } else { self.scopes.current() };
+        let bound =
+            if may_move || self.leaving.remove(&id) { self.round_of(id) } else { self.scopes.current() };
         (slots, self.scopes.place_heavy(statements, bound))
     }
 

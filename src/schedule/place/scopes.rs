@@ -83,6 +83,10 @@ impl Scopes {
             .map_or(ScopeId(0), |scope| scope.id)
     }
 
+    pub fn innermost_round(&self) -> ScopeId {
+        self.rounds.last().map_or(ScopeId(0), |&depth| self.open[depth].id)
+    }
+
     fn home(&self, var: Var) -> ScopeId {
         self.homes.get(var.index()).map_or(ScopeId(0), |home| home.scope)
     }
