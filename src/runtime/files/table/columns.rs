@@ -18,6 +18,7 @@ pub struct Table {
     /// One for each column under a header, and otherwise one for all, row by row.
     pub vectors: Vec<Array>,
     columns: Vec<Column>,
+    text_length: usize,
 }
 
 /// A block as it is read, row by row.
@@ -50,11 +51,14 @@ impl Table {
             Ok(vector)
         };
         let vectors = (0..count).map(vector).collect::<Result<_>>().map_err(io::Error::other)?;
-        Ok(Table { vectors, columns })
+        Ok(Table { vectors, columns, text_length: block.text.len() })
     }
 
-    /// Makes room at once for the `expected` number of such parts, so that the table is seldom moved.
-    pub fn append(&mut self, later: Table, expected: usize) -> io::Result<()> {
+    /// Makes room at once for a whole file of such parts and half as much again, so that the table seldom
+    /// moves. Room that stays unused is never touched, and takes no memory.
+    pub fn append(&mut self, later: Table, file_length: u64) -> io::Result<()> {
+        let expected = file_length as usize / later.text_length * 3 / 2;
+        self.text_length += later.text_length;
         let joined =
             self.vectors.drain(..).zip(&later.vectors).map(|(head, tail)| head.taped(tail, expected));
         self.vectors = joined.collect::<Result<_>>().map_err(io::Error::other)?;

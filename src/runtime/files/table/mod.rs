@@ -32,9 +32,7 @@ pub fn read(file: File, length: u64, usual: u8) -> io::Result<Contents> {
     let mut blocks = Blocks::new(decoded(file));
     let first = blocks.next().unwrap_or_else(|| refuse("it is empty"))?;
     let layout = Layout::of(&first, usual)?;
-    // With a margin for later rows that are shorter.
-    let expected = (length as usize / first.text.len() + 1) * 3 / 2;
-    let table = read_rest(Table::of(&first, &layout)?, blocks, &layout, expected)?;
+    let table = read_rest(Table::of(&first, &layout)?, blocks, &layout, length)?;
     match &layout.headings {
         Some((line, headings)) => record(table, *line, headings, layout.separator),
         None => matrix(table, layout.separator),
@@ -46,12 +44,12 @@ fn read_rest(
     mut table: Table,
     mut blocks: Blocks<impl io::Read + Send>,
     layout: &Layout,
-    expected: usize,
+    length: u64,
 ) -> io::Result<Table> {
     let (mut batch, mut parts) = (vec![], Vec::<io::Result<Table>>::new());
     loop {
         let store_and_read = || {
-            parts.into_iter().try_for_each(|part| table.append(part?, expected))?;
+            parts.into_iter().try_for_each(|part| table.append(part?, length))?;
             blocks.by_ref().take(BATCH).collect::<io::Result<_>>()
         };
         let parse = || batch.par_iter().with_max_len(1).map(|block| Table::of(block, layout)).collect();
