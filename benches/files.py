@@ -59,7 +59,7 @@ def compare(whisk: str, case: Case, path: Path) -> str:
     column = "a.c1" if case.header else "a[.., 1]"
     ours = f'start = clock(); a = load("{path}"); print(clock() - start); sum({column})'
     runs = [(output([sys.executable, "-c", theirs]), output([whisk, "-e", ours])) for _ in range(RUNS)]
-    (numpy_time, numpy_sum, _), (whisk_time, whisk_sum, peak) = (min(side) for side in zip(*runs))
+    (numpy_time, numpy_sum, _), (whisk_time, whisk_sum, peak) = (min(side) for side in zip(*runs, strict=True))
     assert np.isclose(numpy_sum, whisk_sum, rtol=1e-9), (numpy_sum, whisk_sum)
     idle = output([whisk, "-e", "sum(rand(1000, seed = 1))"])[-1]
     memory = (peak - idle) * 1024 / (8 * case.shape[0] * case.shape[1])

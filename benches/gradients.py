@@ -37,7 +37,7 @@ def main() -> None:
     print("| --- | --: | --: | --: | --: | --: | --: |")
     ratios: tuple[list[float], list[float]] = ([], [])
     for name, sizes in SIZES.items():
-        for size, of_size in zip(sizes, ratios):
+        for size, of_size in zip(sizes, ratios, strict=True):
             primal, derivative = (measure(whisk, name, size, call) for call in ("primal()", "derivative()"))
             of_size.append(derivative[0] / primal[0])
             times = f"{primal[0]:.2f} | {derivative[0]:.2f} | {of_size[-1]:.1f}"
