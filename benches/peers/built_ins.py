@@ -55,7 +55,6 @@ RANDOM = np.random.default_rng(2)
 ELEMENT_WISE = "abs sign exp expm1 sin cos tan asin acos atan sinh cosh tanh floor ceil round isnan isinf".split()
 
 # Each Whisk expression, and the function that does the same to its operands, taken in the order that it names them.
-# Where NumPy would give a view it copies, since Whisk's result is a new array.
 CASES: dict[str, Callable[..., Any]] = {
     **{f"{name}(x)": getattr(np, name) for name in ELEMENT_WISE},
     **{f"{name}(positive)": getattr(np, name) for name in ("sqrt", "log", "log1p", "log2", "log10")},
@@ -91,17 +90,18 @@ CASES: dict[str, Callable[..., Any]] = {
     "x[i]": np.take,
     "x[mask]": lambda x, mask: x.compress(mask),
     "0..n": np.arange,
-    # np.zeros leaves its pages unwritten, so its time would be that of a system call.
-    "zeros(n)": lambda n: np.full(n, 0.0),
+    "zeros(n)": np.zeros,
     "ones(n)": np.ones,
     "fill(2.5, n)": lambda n: np.full(n, 2.5),
     "eye(side)": np.eye,
     "linspace(0.0, 1.0, n)": partial(np.linspace, 0.0, 1.0),
     "rand(n, seed = 1)": RANDOM.random,
     "randn(n, seed = 1)": RANDOM.standard_normal,
-    "reshape(a, n)": lambda a, n: a.reshape(n).copy(),
-    "transpose(a)": lambda a: a.T.copy(),
-    "reverse(x)": lambda x: x[::-1].copy(),
+    "reshape(a, n)": np.ndarray.reshape,
+    "transpose(a)": np.ndarray.transpose,
+    "transpose(a) + b": lambda a, b: a.T + b,
+    "reverse(x)": lambda x: x[::-1],
+    "reverse(x) + y": lambda x, y: x[::-1] + y,
     "concat(x, y)": lambda x, y: np.concatenate((x, y)),
     **reductions("sum", "a", np.ndarray.sum),
     **reductions("prod", "near_one", np.ndarray.prod),
@@ -120,7 +120,7 @@ CASES: dict[str, Callable[..., Any]] = {
     "norm(x)": np.linalg.norm,
     "outer(u, v)": np.outer,
     "diag(v)": np.diag,
-    "diag(a)": lambda a: a.diagonal().copy(),
+    "diag(a)": np.ndarray.diagonal,
     "solve(definite, v)": np.linalg.solve,
     "solve(definite, b)": np.linalg.solve,
     "cholesky(definite)": np.linalg.cholesky,
