@@ -6,7 +6,11 @@
 
 mod support;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use support::Captured;
+use whisk::diagnostic::Cause;
 use whisk::runtime::Width;
 use whisk::schedule::{Loop, Visitor, walk_loop};
 use whisk::session::{Engine, Options};
@@ -78,4 +82,45 @@ fn accesses() {
 #[test]
 fn branches_and_nests() {
     agrees_at_every_width(include_str!("vectors/flow.txt"));
+}
+
+#[test]
+fn sums_have_the_same_bits_on_any_number_of_threads() {
+    let script = "x = randn(300007, seed = 1); m = reshape(x[..300000], 600, 500)
+        print(sum(x * x), prod(1.0 + x * 1e-3), sum(x[..600] @ m), sum(transpose(m) @ m), sum(sum(m, axis = 0)))";
+    for width in Width::available() {
+        let run = |threads| {
+            Captured::with(Options { threads: Some(threads), width: Some(width), ..Options::default() })
+                .run(script)
+        };
+        let (alone, outcome) = run(1);
+        outcome.unwrap();
+        assert_eq!([run(2).0, run(5).0], [alone.clone(), alone]);
+    }
+}
+
+#[test]
+fn endless_work_can_be_interrupted() {
+    let scripts = [
+        "print([{ z = c; while z < 2.0 { z = z * z }; z } for c in linspace(0.0, 0.5, 64)])",
+        "print([{ s = c; for k in 0..1 << 60 { s = s * 0.5 + c }; s } for c in linspace(0.0, 0.5, 64)])",
+        "print(sum(sqrt(i) for i in 0..1 << 60))",
+        "fn f(u, n) { for step in 0..n { u[1..end - 1] = u[2..] - u[..end - 2] }; u }\nprint(f(ones(99), 1 << 60))",
+    ];
+    for (width, script) in itertools::iproduct!(Width::available(), scripts) {
+        let mut captured = Captured::with(Options { width: Some(width), ..Options::default() });
+        let (interrupter, has_ended) = (captured.session.interrupter(), AtomicBool::new(false));
+        let (_, outcome) = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !has_ended.load(Ordering::Relaxed) {
+                    std::thread::sleep(Duration::from_millis(300));
+                    interrupter.interrupt();
+                }
+            });
+            let run = captured.run(script);
+            has_ended.store(true, Ordering::Relaxed);
+            run
+        });
+        assert_eq!(outcome.unwrap_err().cause, Cause::Interrupted, "{script}");
+    }
 }

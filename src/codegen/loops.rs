@@ -89,7 +89,8 @@ impl Emitter<'_, '_> {
         self.block_for(words.iter().map(|&word| self.builder.func.dfg.value_type(word)).collect::<Vec<_>>())
     }
 
-    /// A loop that calls out of compiled code, or holds another, gains nothing from fewer tests.
+    /// A loop that calls out of compiled code, or holds another, gains nothing from fewer tests. Nor does a
+    /// `while`, for which a poll costs no more than counting the rounds to the next one.
     fn has_fast_version(&self, repeat: &Loop) -> bool {
         let is_slow = |statement: &Statement| {
             matches!(
@@ -97,7 +98,8 @@ impl Emitter<'_, '_> {
                 Statement::Loop(_) | Statement::Call(_) | Statement::Assign(_, Expression::Allocate { .. })
             )
         };
-        !repeat.body.nested().any(is_slow)
+        let is_open_ended = repeat.is_endless && repeat.guards.is_empty();
+        !is_open_ended && !repeat.body.nested().any(is_slow)
     }
 
     pub fn identity(&mut self, (primitive, result): (Primitive, Var)) -> Value {
@@ -196,11 +198,8 @@ impl Emitter<'_, '_> {
         }
         let (stop, recurrences) =
             (self.end_of_strip(state[0], stretch.1), self.recurrences(repeat, state[0]));
-        // Counting down keeps `stop` out of a loop with other exits, where Cranelift would compute it anew.
-        let counts_down = repeat.body.exit != Exit::Continue;
         let mut first = state.to_vec();
         first.extend(recurrences.iter().map(|&(_, value)| value));
-        first.extend(counts_down.then(|| self.builder.ins().isub(stop, state[0])));
         let fast = self.block_like(&first);
         self.jump(fast, &first);
 
@@ -212,10 +211,7 @@ impl Emitter<'_, '_> {
         self.state.forwarded.clear();
         let mut again = next.clone();
         again.extend(recurrences.iter().map(|(one, _)| self.value(one.stored)));
-        let goes_on = match extra.last().filter(|_| counts_down) {
-            Some(&left) => *again.push_mut(self.builder.ins().iadd_imm_s(left, -1)),
-            None => self.builder.ins().icmp(IntCC::SignedLessThan, next[0], stop),
-        };
+        let goes_on = self.builder.ins().icmp(IntCC::SignedLessThan, next[0], stop);
         self.builder.ins().brif(goes_on, fast, &arguments(&again), choose, &arguments(&next));
     }
 

@@ -8,6 +8,7 @@ use super::spares;
 
 /// Elements start at a multiple of this, a cache line.
 const ALIGNMENT: usize = 64;
+const PAGE: usize = 4096;
 
 /// Sits directly before the elements. Compiled code reads `count` and `capacity`.
 #[repr(C, align(64))]
@@ -44,7 +45,8 @@ impl Buffer {
         unsafe {
             let allocation = NonNull::new(alloc::alloc(layout(capacity)?))?;
             ask_for_huge_pages(allocation.as_ptr(), capacity);
-            let header = allocation.add(allocation.align_offset(ALIGNMENT)).cast();
+            let skipped = colour().wrapping_sub(allocation.addr().get()) % leeway(capacity);
+            let header = allocation.add(skipped).cast();
             header.write(Header { count: AtomicUsize::new(1), capacity, allocation: allocation.as_ptr() });
             Some(Buffer(header))
         }
@@ -75,8 +77,21 @@ impl Buffer {
     }
 }
 
+/// The system starts all large blocks at one offset in a page. But a load waits for any recent store with
+/// its offset, so a loop from one such array into another would stall. These offsets are spread evenly.
+fn colour() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    NEXT.fetch_add(25 * ALIGNMENT, Ordering::Relaxed)
+}
+
+/// How far into its block a buffer may start.
+fn leeway(capacity: usize) -> usize {
+    if capacity >= 16 * PAGE { PAGE } else { ALIGNMENT }
+}
+
 fn layout(capacity: usize) -> Option<Layout> {
-    Layout::from_size_align(capacity.checked_add(Buffer::DATA_OFFSET + ALIGNMENT)?, align_of::<u64>()).ok()
+    Layout::from_size_align(capacity.checked_add(Buffer::DATA_OFFSET + leeway(capacity))?, align_of::<u64>())
+        .ok()
 }
 
 impl Clone for Buffer {

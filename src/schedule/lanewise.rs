@@ -24,6 +24,8 @@ pub struct Lanewise<'a> {
     repeat: &'a Loop,
     variables: &'a Variables,
     pub is_innermost: bool,
+    /// A round has several operations for each element that it walks over.
+    pub mostly_computes: bool,
     /// From each lane to the next.
     pub motions: Motions<'a>,
     pub packed: Vec<Packed<'a>>,
@@ -62,6 +64,7 @@ impl<'a> Lanewise<'a> {
             variables,
             is_innermost: repeat.is_innermost(),
             motions: Motions::across_lanes(repeat, variables),
+            mostly_computes: false,
             packed: vec![],
             accumulations: vec![],
             scan: None,
@@ -74,6 +77,13 @@ impl<'a> Lanewise<'a> {
         }
         this.waiting = this.stores_that_must_wait()?;
         this.packed = this.loads_to_pack();
+        let walked = repeat
+            .body
+            .nested()
+            .filter_map(Statement::access)
+            .filter(|access| !this.is_scattered(access))
+            .count();
+        this.mostly_computes = this.is_innermost && block_work(&repeat.body).fixed >= 4.0 * walked as f64;
         Some(this)
     }
 

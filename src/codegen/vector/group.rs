@@ -61,6 +61,7 @@ pub struct Group<'a> {
     pub way_out: (BlockId, Vec<Value>),
     /// The indices for which the guards of an inner loop have been found to hold.
     pub guarded: FxHashSet<Var>,
+    pub prefetched: FxHashSet<Var>,
     pub waiting_stores: Vec<(&'a Access, Var, Active)>,
 }
 

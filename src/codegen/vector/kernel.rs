@@ -102,6 +102,8 @@ pub enum Op {
     Store(Size),
     /// `(vector)`: an aligned store that need not pass through the caches.
     Stream,
+    /// 256 and 512: a hint, which accesses nothing.
+    Prefetch,
 
     /// `(addresses)`
     Gather(Size),

@@ -11,6 +11,9 @@ use crate::ir::Primitive;
 use crate::runtime::{Kind, Width};
 use crate::schedule::{Access, Safety, Spacing, Var};
 
+const CACHE_LINE: usize = 64;
+const PREFETCH_BYTES: i64 = 4096;
+
 /// Where the elements of an access lie, and the lanes that may touch theirs.
 struct Place {
     size: Size,
@@ -112,6 +115,7 @@ impl Group<'_> {
         let is_harmless = self.lanewise.is_innermost && self.lanewise.motions.is_contiguous(access);
         let place = self.place(access, if is_harmless { self.within_count } else { self.active.mask });
         let words = if let Some((addresses, is_reversed)) = self.whole_vectors(&place) {
+            self.prefetch(access.array, &place);
             let loaded = self.each(|group, k| {
                 let mask = place.mask.map(|mask| mask[k]);
                 group.builder.read(Op::Load(place.size), Some(addresses[k]), mask.as_slice())
@@ -122,6 +126,19 @@ impl Group<'_> {
             self.each(|group, k| group.builder.read(Op::Gather(place.size), None, &[addresses[k]]))
         };
         Lanes::Each(self.read_as(self.kind(access.array), words))
+    }
+
+    /// While a long round computes, the processor does not look far enough ahead to keep memory busy.
+    fn prefetch(&mut self, array: Var, place: &Place) {
+        let Lanes::Even { ref first, step: 8 } = place.addresses else { return };
+        let is_useful =
+            self.width > Width::Bits128 && self.within_count.is_none() && self.lanewise.mostly_computes;
+        if is_useful && self.prefetched.insert(array) {
+            for offset in (0..8 * self.rounds()).step_by(CACHE_LINE) {
+                let address = self.builder.address(first.clone().plus(1, PREFETCH_BYTES + offset));
+                self.builder.write(Op::Prefetch, Some(address), &[]);
+            }
+        }
     }
 
     /// An element that all lanes share. With no lane active, no check has said anything about its index.

@@ -196,6 +196,10 @@ impl Selector<'_> {
             (Op::Int(_) | Op::Ramp { .. } | Op::Truth(_), _, Some(result)) => {
                 _ = self.constants.insert(result, op)
             }
+            (Op::Prefetch, Some(address), _) => {
+                let memory = self.memory(address);
+                self.emit(Prefetcht0_m8, &[memory]);
+            }
             (_, Some(address), Some(result)) => self.load(op, address, operands.first().copied(), result),
             (_, Some(address), None) => self.store(op, address, operands[0], operands.get(1).copied()),
             (Op::Gather(size), _, Some(result)) => self.gather(size, operands[0], result),
