@@ -37,7 +37,12 @@ fn counting(repeat: &Loop, variables: &Variables) -> Option<Sharing> {
     let arrays: Vec<Var> = accumulations(repeat)?.iter().map(|one| one.array).unique().collect();
     let motions = Motions::of(repeat, variables);
     let is_count = |&array: &Var| variables[array].ty.kind == Kind::Int && motions.is_outside(array);
-    arrays.iter().all(is_count).then_some(Sharing::Counting(arrays))
+    // A loop inside that writes distinct elements can go on threads itself, with no copies.
+    let is_rival = |inner: &Loop| {
+        inner.order == Order::Independent && inner.body.nested().any(|statement| statement.store().is_some())
+    };
+    let has_rival = repeat.body.nested().filter_map(Statement::as_loop).any(is_rival);
+    (arrays.iter().all(is_count) && !has_rival).then_some(Sharing::Counting(arrays))
 }
 
 fn around_pivot(repeat: &Loop, variables: &Variables) -> Option<Sharing> {
