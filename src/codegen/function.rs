@@ -326,22 +326,7 @@ impl<'a> Emitter<'a, '_> {
     ) {
         let service = self.service(shown.len(), site, Box::new(report));
         let exit = self.failing_exit(Some((service, shown.to_vec())));
-        self.unless_either(test, exit);
-    }
-
-    /// A check with an excuse is `excuse | test`. Two jumps are quicker than one on both.
-    fn unless_either(&mut self, test: Value, exit: ir::Block) {
-        let graph = &self.builder.func.dfg;
-        let Some(ir::InstructionData::Binary { opcode: ir::Opcode::Bor, args: [excuse, test] }) =
-            graph.value_def(test).inst().map(|inst| graph.insts[inst])
-        else {
-            return self.unless(test, exit, &[]);
-        };
-        let [next, unexcused] = [(); 2].map(|()| self.builder.create_block());
-        self.builder.ins().brif(excuse, next, &[], unexcused, &[]);
-        self.enter(unexcused);
-        self.fork(test, next, exit, &[]);
-        self.enter(next);
+        self.unless(test, exit, &[]);
     }
 
     /// Fails too if a callee has.

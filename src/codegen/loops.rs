@@ -89,8 +89,7 @@ impl Emitter<'_, '_> {
         self.block_for(words.iter().map(|&word| self.builder.func.dfg.value_type(word)).collect::<Vec<_>>())
     }
 
-    /// A loop that calls out of compiled code, or holds another, gains nothing from fewer tests. Nor does a
-    /// `while`, for which a poll costs no more than counting the rounds to the next one.
+    /// A loop that calls out of compiled code, or holds another, gains nothing from fewer tests.
     fn has_fast_version(&self, repeat: &Loop) -> bool {
         let is_slow = |statement: &Statement| {
             matches!(
@@ -98,8 +97,7 @@ impl Emitter<'_, '_> {
                 Statement::Loop(_) | Statement::Call(_) | Statement::Assign(_, Expression::Allocate { .. })
             )
         };
-        let is_open_ended = repeat.is_endless && repeat.guards.is_empty();
-        !is_open_ended && !repeat.body.nested().any(is_slow)
+        !repeat.body.nested().any(is_slow)
     }
 
     pub fn identity(&mut self, (primitive, result): (Primitive, Var)) -> Value {

@@ -35,7 +35,7 @@ pub fn vectors_at_once(repeat: &Loop, width: Width) -> usize {
     let carried: usize = inner().chain([repeat]).map(|each| each.results().count()).sum();
     // The more lanes, the longer all of them wait for the slowest.
     let diverges = inner().any(|inner| inner.body.exit != Exit::Continue);
-    let (short, few) = if width == Width::Bits512 { (256.0, 4) } else { (12.0, 2) };
+    let (short, few) = if width == Width::Bits512 { (48.0, 4) } else { (12.0, 2) };
     match work {
         _ if work <= short && carried <= few && !diverges => MOST_VECTORS,
         ..400.0 => 2,

@@ -62,7 +62,7 @@ struct Read {
     /// The loop in whose rounds the element is computed.
     home: Instance,
     is_conditional: bool,
-    /// A loop around it, and not around the producer, cannot run on threads.
+    /// A loop around it, and not around the producer, cannot run on threads, and no loop around both can.
     is_sequential: bool,
     /// How many more loops it is in than the producer.
     loops: usize,
@@ -299,7 +299,9 @@ impl Survey<'_> {
         let mut binders = around.iter().map(|&instance| &graph[state.instances.binder(instance)]);
         let is_once_each =
             binders.all(|binder| subscripts.any(|&index| follows(graph, index, index_of(binder), 4)));
-        let is_sequential = around.iter().any(|&instance| matches!(graph[state.instances.binder(instance)].op, Op::Loop(_, order) if order != Order::Independent));
+        let is_ordered = |&instance: &Instance| matches!(graph[state.instances.binder(instance)].op, Op::Loop(_, order) if order != Order::Independent);
+        let has_threads_outside = !state.open.iter().take(producer.loops).all(is_ordered);
+        let is_sequential = !has_threads_outside && around.iter().any(is_ordered);
         let is_conditional = state.arms > producer.arms;
         producer.reads.push(Read {
             time: state.time,
