@@ -40,12 +40,12 @@ pub fn find_spacing(procedure: &mut Procedure, given: impl Fn(usize) -> Spacing)
 
 /// The spacing of a view of an array whose own elements are adjacent.
 fn spacing_within(View { extents, subscripts, .. }: &View, variables: &Variables) -> Spacing {
-    let along_row = |(axis, &(_, motion)): (usize, &(Var, Option<(usize, Var)>))| {
+    let along_row = subscripts.iter().enumerate().filter_map(|(axis, &(_, motion))| {
         motion
             .filter(|&(along, _)| along + 1 == extents.len())
             .map(|(_, step)| (axis, variables.as_int(step)))
-    };
-    match subscripts.iter().enumerate().filter_map(along_row).collect::<Vec<_>>()[..] {
+    });
+    match along_row.collect::<Vec<_>>()[..] {
         [(axis, Some(1))] if axis + 1 == subscripts.len() => Spacing::Adjacent,
         _ => Spacing::Apart,
     }
