@@ -217,7 +217,9 @@ mod queries {
         let stages =
             [("source", "fn energy("), ("opt", "vector"), ("ir", "map@"), ("clif", "f64x2"), ("asm", "ret")];
         for (stage, phrase) in stages {
-            assert_holds(&whisk(&["show", "script.wk", "energy", "--stage", stage]).success(), &[phrase]);
+            // Wider vector loops do not go through Cranelift.
+            let shown = whisk(&["show", "script.wk", "energy", "--stage", stage, "--vector-bits", "128"]);
+            assert_holds(&shown.success(), &[phrase]);
         }
     }
 
