@@ -110,6 +110,14 @@ impl<'a> Shared<'a> {
     }
 }
 
+/// The value of a little arithmetic on constant ints.
+fn constant_index(graph: &Graph, id: Id, depth: u32) -> Option<i64> {
+    let Some((primitive, args)) = graph[id].applies().filter(|_| depth > 0) else { return graph.as_int(id) };
+    let operands: Option<Vec<Scalar>> =
+        args.iter().map(|&arg| constant_index(graph, arg, depth - 1).map(Scalar::Int)).collect();
+    primitive.evaluate(&operands?).as_int()
+}
+
 /// Such as the ranges that loops walk.
 fn remove_unread_maps(block: &mut Block) {
     let read: VarSet =
@@ -216,6 +224,7 @@ impl<'s, 'a> Importer<'s, 'a> {
             Op::Then | Op::Let => return self.slots(id),
             Op::Unit | Op::Moment(_) => return Ok(vec![None]),
             Op::Const(scalar) => self.code().constant(scalar),
+            Op::Apply(..) if let Some(index) = constant_index(self.graph, id, 4) => self.code().int(index),
             Op::Blank(ty) => self.code().blank(ty),
             Op::If if self.graph.info(id).ty == Type::Bundle => return self.branch(id, anchor),
             _ if self.is_outside(id) => return self.outside(id, anchor),
@@ -294,11 +303,6 @@ impl<'s, 'a> Importer<'s, 'a> {
         let operands = self.values(&operands)?;
         let statement = self.statement(id, action, operands, anchor);
         let is_indexing = matches!(op, Op::Apply(..)) && self.graph.ty(id) != Ty::FLOAT;
-        let constants: Option<Vec<Scalar>> =
-            statement.operands.iter().map(|&var| self.shared.code.as_constant(var)).collect();
-        if let (Op::Apply(primitive, _), Some(constants)) = (op, constants.filter(|_| is_indexing)) {
-            return Ok(vec![Some(self.code().constant(primitive.evaluate(&constants)))]);
-        }
         let depth = if is_indexing { self.floor(&statement.operands) } else { self.shared.scopes.len() };
         let (types, mode) = (self.shared.code.result_types(&statement), self.shared.callees.mode);
         let result = self.at_depth(depth, |code| {

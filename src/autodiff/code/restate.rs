@@ -8,6 +8,9 @@ use crate::autodiff::Mode;
 use crate::ir::{Math, Op, Order, Primitive, Sink};
 use crate::runtime::{Kind, Routine, Ty};
 
+/// Gives the term of the sum at some indices, for some round of it.
+type Term<'a> = &'a mut dyn FnMut(&mut Code, &[Var], &[Var]) -> Var;
+
 impl Code {
     /// Writes a map, as a loop where the order of its rounds has come to matter.
     pub(super) fn restate_map(&mut self, mut map: Statement, mode: Mode) -> Var {
@@ -95,12 +98,7 @@ impl Code {
     }
 
     /// An array of sums, made by loops that run in order.
-    fn sequentially(
-        &mut self,
-        shape: &[Var],
-        summed: &[Var],
-        term: &mut dyn FnMut(&mut Code, &[Var], &[Var]) -> Var,
-    ) -> Var {
+    fn sequentially(&mut self, shape: &[Var], summed: &[Var], term: Term) -> Var {
         let (one, zero) = (self.int(1), self.int(0));
         let totals = self.zeros(Kind::Float, &[&[one], shape].concat());
         let totals = self.update(
