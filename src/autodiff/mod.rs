@@ -43,6 +43,8 @@ pub struct Region<'a> {
     pub results: usize,
     /// The marked arguments.
     pub inputs: Vec<Id>,
+    /// In forward mode, how many directions share the run. Each seed and tangent then has a row for each.
+    pub directions: Option<Id>,
     /// A node is outside the region if it is older than this one, and mentions no deeper level than that.
     pub first_node: usize,
     pub level: Level,
@@ -77,7 +79,10 @@ pub fn differentiate(
     let seeds: Vec<_> = seeds.iter().zip(models).map(seed).collect();
     let block = match callees.mode {
         Mode::Reverse => reverse::region(&mut code, callees, block, &results, &seeds)?,
-        Mode::Forward | Mode::Trace => forward::region(&mut code, callees, block, &results, &seeds)?,
+        Mode::Forward | Mode::Trace => {
+            let directions = region.directions.map(|count| code.outside(graph, count));
+            forward::region(&mut code, callees, block, &results, &seeds, directions)?
+        }
     };
     let (steps, mut ids) = export::region(&code, &block, graph, region.level, effects)?;
     Ok(Derivative { steps, derivatives: ids.split_off(values), values: ids })

@@ -93,6 +93,7 @@ const TABLE: &[(&str, BuiltIn, &str)] = {
         ("tape", Special(3, 3, |l, a, _| l.intrinsic(Routine::Tape, a)), "`tape(t, a, rounds)` is the vector `t` and then the elements of `a`. If it has to grow, it makes room for `rounds` such arrays."),
         ("tape_entries", Special(2, 2, |l, a, _| l.intrinsic(Routine::Entries, a)), "`tape_entries(sets, links)` is the rows and the columns of the entries that `sparse_jacobian` has traced."),
         ("tape_colours", Special(2, 2, |l, a, _| l.intrinsic(Routine::Colours, a)), "`tape_colours(entries, [rows, cols])` is the pass that `sparse_jacobian` takes for each row and then each column, or -1."),
+        ("_jvps", Special(3, 3, |l, a, _| l.many_jvps(a)), ""),
         ("_spread_call", Special(2, 2, |l, a, _| l.call_value(&a[0], a[1].parts().to_vec())), ""),
         ("_product", Library(Routine::Product), ""),
         ("_solve", Library(Routine::Solve), ""),

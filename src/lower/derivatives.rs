@@ -31,6 +31,8 @@ pub struct Subject<'a> {
     pub function: &'a Val,
     pub point: &'a Val,
     pub rest: &'a [Val],
+    /// In forward mode, how many rows each seed has, if it has one for each of many directions.
+    pub directions: Option<Id>,
 }
 
 /// Gives the seeds, once the function's value is known.
@@ -81,8 +83,13 @@ impl Lowerer<'_> {
         let Some((point, rest)) = arguments.split_first() else {
             return Err(wrong_count(&format!("`{form}(f)`"), "1 or more", 0).into());
         };
-        let subject =
-            Subject { form, function, point: &self.floats(point, form, "what it differentiates in")?, rest };
+        let subject = Subject {
+            form,
+            function,
+            point: &self.floats(point, form, "what it differentiates in")?,
+            directions: None,
+            rest,
+        };
         match form {
             "grad" => Ok(self.value_and_gradient(subject)?.1),
             "value_and_grad" => self.value_and_gradient(subject).map(pair),
@@ -98,7 +105,7 @@ impl Lowerer<'_> {
         self.expect_function(form, &arguments[0])?;
         let point = self.floats(&arguments[1], form, "what it differentiates in")?;
         let seed = self.floats(&arguments[2], form, "its seed")?;
-        let subject = Subject { form, function: &arguments[0], point: &point, rest: &[] };
+        let subject = Subject { form, function: &arguments[0], point: &point, rest: &[], directions: None };
         if mode == Mode::Reverse {
             return self
                 .reverse(subject, &mut |this, value| this.seeds_like(value, &seed, "result"))
@@ -122,7 +129,7 @@ impl Lowerer<'_> {
     }
 
     /// The function's value and its tangent.
-    pub(super) fn forward(&mut self, subject: Subject, seeds: &[Id]) -> Flow<(Val, Val)> {
+    fn forward(&mut self, subject: Subject, seeds: &[Id]) -> Flow<(Val, Val)> {
         let (value, tangents) = self.derivative(Mode::Forward, subject, &mut |_, _| Ok(seeds.to_vec()))?;
         Ok((value.clone(), shaped_like(&value, tangents)))
     }
@@ -169,6 +176,7 @@ impl Lowerer<'_> {
             root,
             results,
             inputs: point.leaves().map(|operand| operand.id).collect(),
+            directions: subject.directions,
             first_node,
             level,
             shapes: &shapes,

@@ -1,7 +1,7 @@
-//! Whole Jacobians, as one map over directions around a derivative.
+//! Whole Jacobians, whose directions share one run of the function.
 //!
-//! Whatever does not depend on the direction is outside that map, as any invariant is: in reverse mode the
-//! whole forward pass with its tapes. The function's effects run once, ahead of it.
+//! In reverse mode they are a map around the reverse pass, outside which stands the forward pass with its
+//! tapes. Forward mode takes them all at once. The function's effects run once, ahead of either.
 
 use super::derivatives::Subject;
 use super::emit::{Operand, Val};
@@ -10,9 +10,6 @@ use super::{Callable, Lowerer, Tree};
 use crate::autodiff::Mode;
 use crate::ir::{Id, Primitive, Sinks, Step};
 use crate::runtime::{MAX_RANK, Scalar};
-
-/// Gives the derivative in the direction of a unit array.
-type Column<'a, L> = &'a mut dyn FnMut(&mut L, Id) -> Flow<Val>;
 
 impl Lowerer<'_> {
     /// By reverse mode if the result has fewer elements than the argument, which may be known only at run time.
@@ -77,47 +74,36 @@ impl Lowerer<'_> {
     /// Runs the function, for its effects and the shape of its value.
     fn argument_and_value(
         &mut self,
-        Subject { form, function, point, rest }: Subject,
+        Subject { form, function, point, rest, .. }: Subject,
     ) -> Flow<(Operand, Operand)> {
         let x = self.single(point, form, "argument")?;
         let value = self.call_value(function, [std::slice::from_ref(point), rest].concat())?;
         self.expect_floats(&value, form)?;
         let y = self.single(&value, form, "result")?;
-        if x.rank() + y.rank() > MAX_RANK {
+        if x.rank().max(1) + y.rank().max(1) > MAX_RANK {
             return self.refuse(format!(
                 "an array has at most {MAX_RANK} axes, and this one would have {}",
-                x.rank() + y.rank()
+                x.rank().max(1) + y.rank().max(1)
             ));
         }
         Ok((x, y))
     }
 
     fn by_rows(&mut self, subject: Subject, y: &Operand) -> Flow<Val> {
-        let mut row = |this: &mut Self, seed| Ok(this.reverse(subject, &mut |_, _| Ok(vec![seed]))?.1);
-        Ok(self.quietly(|this| this.directions(&y.shape, &mut vec![], &mut row))?.into())
+        Ok(self.quietly(|this| this.rows(subject, &y.shape, &mut vec![]))?.into())
     }
 
-    fn by_columns(&mut self, subject: Subject, x: &Operand, y: &Operand) -> Flow<Val> {
-        let mut column = |this: &mut Self, seed| {
-            Ok(this.forward(subject, &[seed])?.1.map(|tangent| Operand::new(tangent.id, &y.shape)))
-        };
-        let columns = self.quietly(|this| this.directions(&x.shape, &mut vec![], &mut column))?;
-        let turned = self.tabulate(&[&y.shape[..], &x.shape[..]].concat(), &mut |this, at| {
-            let (row, column) = at.split_at(y.rank());
-            Ok(this.element(&columns, &[column, row].concat()).id)
-        });
-        Ok(turned?.into())
-    }
-
-    /// A map for each axis of `shape`, around the derivative for the unit array that is 1 at their indices.
-    fn directions(&mut self, shape: &[Id], position: &mut Vec<Id>, column: Column<Self>) -> Flow<Operand> {
+    /// A map for each axis of the result, around the gradient of the element at their indices.
+    fn rows(&mut self, subject: Subject, shape: &[Id], position: &mut Vec<Id>) -> Flow<Operand> {
         let Some(&count) = shape.get(position.len()) else {
-            let unit = self.unit(shape, position)?;
-            return Ok(column(self, unit)?.leaves().next().expect("it is one array").clone());
+            let own = self.flat_position(shape, position);
+            let seed = self.tabulate(shape, &mut |this, at| Ok(this.indicator(own, shape, at)))?;
+            let (_, row) = self.reverse(subject, &mut |_, _| Ok(vec![seed.id]))?;
+            return self.single(&row, subject.form, "argument");
         };
         let mut round = self.round(|this, index| {
             position.push(index);
-            this.directions(shape, position, column)
+            this.rows(subject, shape, position)
         })?;
         let is_shared = |step: &mut Step| {
             let (Step::Work(id) | Step::Required(id) | Step::Read(id)) = *step;
@@ -127,14 +113,53 @@ impl Lowerer<'_> {
         Ok(self.map(count, &round, Sinks::COLLECT, &round.value))
     }
 
-    fn unit(&mut self, shape: &[Id], position: &[Id]) -> Flow<Id> {
-        let unit = self.tabulate(shape, &mut |this, at| {
-            let tests: Vec<Id> =
-                at.iter().zip(position).map(|(&a, &b)| this.derive(Primitive::Eq, &[a, b])).collect();
-            let is_there = tests.into_iter().reduce(|all, test| this.derive(Primitive::And, &[all, test]));
-            let is_there = is_there.unwrap_or_else(|| this.boolean(true));
-            Ok(this.derive(Primitive::ToFloat, &[is_there]))
+    fn by_columns(&mut self, subject: Subject, x: &Operand, y: &Operand) -> Flow<Val> {
+        let shape = [&[self.product(&x.shape)], &x.shape[..]].concat();
+        let seeds = self.tabulate(&shape, &mut |this, at| Ok(this.indicator(at[0], &x.shape, &at[1..])))?;
+        let columns = self.quietly(|this| this.tangents(subject, &seeds))?;
+        let turned = self.tabulate(&[&y.shape[..], &x.shape[..]].concat(), &mut |this, at| {
+            let (row, column) = at.split_at(y.rank());
+            let column = this.flat_position(&x.shape, column);
+            Ok(this.element(&columns, &[&[column], row].concat()).id)
         });
-        Ok(unit?.id)
+        Ok(turned?.into())
+    }
+
+    /// `_jvps(f, x, seeds)`, for the prelude.
+    pub(super) fn many_jvps(&mut self, arguments: &[Val]) -> Flow<Val> {
+        let subject = Subject {
+            form: "jvp",
+            function: &arguments[0],
+            point: &arguments[1],
+            rest: &[],
+            directions: None,
+        };
+        let seeds = self.array_argument(&arguments[2])?;
+        Ok(self.tangents(subject, &seeds)?.into())
+    }
+
+    /// The tangent in the direction of each row of `seeds`.
+    fn tangents(&mut self, subject: Subject, seeds: &Operand) -> Flow<Operand> {
+        let subject = Subject { directions: Some(seeds.shape[0]), ..subject };
+        let (y, tables) = self.derivative(Mode::Forward, subject, &mut |_, _| Ok(vec![seeds.id]))?;
+        Ok(Operand::new(
+            tables[0],
+            &[&seeds.shape[..1], &self.single(&y, subject.form, "result")?.shape].concat(),
+        ))
+    }
+
+    /// 1.0 where some indices are at this position, counted in row-major order, and otherwise 0.0.
+    fn indicator(&mut self, position: Id, shape: &[Id], indices: &[Id]) -> Id {
+        let own = self.flat_position(shape, indices);
+        let is_there = self.derive(Primitive::Eq, &[own, position]);
+        self.derive(Primitive::ToFloat, &[is_there])
+    }
+
+    fn flat_position(&mut self, shape: &[Id], indices: &[Id]) -> Id {
+        let first = self.int(0);
+        shape.iter().zip(indices).fold(first, |row, (&extent, &index)| {
+            let start = self.derive(Primitive::Mul, &[row, extent]);
+            self.derive(Primitive::Add, &[start, index])
+        })
     }
 }

@@ -48,7 +48,7 @@ pub fn function(code: &Code, block: &Block, name: Name) -> Result<Function> {
 struct Exporter<'a> {
     code: &'a Code,
     graph: &'a mut Graph,
-    /// The latest definition of each variable.
+    /// The innermost definition of each variable.
     ids: Vec<Option<Id>>,
     level: Level,
     effects: &'a mut u32,
@@ -65,7 +65,9 @@ impl Exporter<'_> {
 
     fn block(&mut self, block: &Block, parameters: &[Id]) -> Result<(Vec<Step>, Vec<Id>)> {
         block.parameters.iter().zip(parameters).for_each(|(var, &id)| self.ids[var.0 as usize] = Some(id));
-        let mut steps = vec![];
+        let results = block.statements.iter().flat_map(|statement| &statement.results);
+        let (mut steps, hidden): (_, Vec<_>) =
+            (vec![], results.map(|var| (var.0 as usize, self.ids[var.0 as usize])).collect());
         for statement in &block.statements {
             let id = deeper(|| self.node(statement))?;
             self.define(statement, id);
@@ -76,7 +78,9 @@ impl Exporter<'_> {
                 _ => Some(Step::Required(id)),
             });
         }
-        Ok((steps, block.yields.iter().map(|&var| self.id(var)).collect()))
+        let values = block.yields.iter().map(|&var| self.id(var)).collect();
+        hidden.into_iter().for_each(|(var, id)| self.ids[var] = id);
+        Ok((steps, values))
     }
 
     fn bundled(&mut self, block: &Block, parameters: &[Id]) -> Result<Id> {

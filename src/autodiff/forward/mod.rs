@@ -6,6 +6,8 @@
 //!
 //! Tracing is the same walk with a set of columns for a tangent, which slopes leave alone and sums unite.
 
+mod directions;
+
 use rustc_hash::FxHashMap;
 
 use super::code::import::Imported;
@@ -18,18 +20,24 @@ use crate::ir::{FunctionId, Op, Primitive};
 use crate::runtime::{Kind, Routine, Ty};
 use crate::stack::deeper;
 
-/// The block with the tangents of `results` as further yields.
+/// The block with the tangents of `results` as further yields. With a number of `directions`, each seed and
+/// each tangent has a row for each.
 pub fn region(
     code: &mut Code,
     callees: &mut Callees,
     block: Block,
     results: &[Var],
     seeds: &[Var],
+    directions: Option<Var>,
 ) -> Result<Block> {
     let activity = Activity::of(code, &block, &block.parameters, results, Some(seeds), callees.mode);
     let tangents = block.parameters.iter().copied().zip(seeds.iter().copied()).collect();
     let is_trace = callees.mode == Mode::Trace;
-    let mut block = Forward { code, callees, activity, tangents }.block(block, results)?;
+    let mut forward = Forward { code, callees, activity, tangents };
+    let mut block = match directions {
+        Some(count) => directions::Directions::new(&mut forward, count, &block).block(block, results)?,
+        None => forward.block(block, results)?,
+    };
     if is_trace {
         let empty = heaps::empty(code);
         block.yields.push(heaps::thread(code, &mut block.statements, empty).ints);
@@ -83,6 +91,12 @@ impl Forward<'_, '_> {
             _ => self.code.extend([statement.clone()]),
         }
         if is_active { self.follow(statement) } else { Ok(()) }
+    }
+
+    /// The tangent of an active statement that has run already. A branch, a loop or a call runs again with it.
+    fn again(&mut self, statement: Statement) -> Result<()> {
+        let is_joint = matches!(statement.op(), Some(Op::If | Op::Loop(..) | Op::Call(_)));
+        deeper(|| if is_joint { self.statement(statement) } else { self.follow(statement) })
     }
 
     /// The tangent of a statement that has been written.
