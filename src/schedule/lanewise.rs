@@ -238,11 +238,14 @@ impl<'a> Lanewise<'a> {
             let is_rival = each.on_vectors && each.index != self.repeat.index;
             wide + each.folds.len() as u32 > GATHER * scattered && !(is_rival && scattered > 0)
         };
+        // Filling a row counts as part of the round that it is in.
+        let is_fill =
+            |each: &Loop| each.is_copy && each.body.nested().all(|statement| statement.load().is_none());
+        let is_leaf =
+            |each: &&Loop| !is_fill(each) && each.body.nested().filter_map(Statement::as_loop).all(is_fill);
         let is_long = self.variables.as_int(self.repeat.count).is_none_or(|count| count >= 8);
         let is_taken = self.inner_loops().any(|inner| inner.on_vectors && !inner.is_innermost());
-        is_long
-            && !is_taken
-            && self.inner_loops().chain([self.repeat]).filter(|each| each.is_innermost()).all(is_gain)
+        is_long && !is_taken && self.inner_loops().chain([self.repeat]).filter(is_leaf).all(is_gain)
     }
 }
 

@@ -82,10 +82,10 @@ impl Walk<'_, '_> {
         let hands_array_on = body == 1 && inner_body == 1
             || inner_body == body
                 && matches!(terms.node(nest.inner.args[1]).args[..], [start] if is_phi(&start) && terms.ty(start).is_array());
-        let is_perfect = steps
-            .iter()
-            .all(|&(op, step)| op == Op::Let && (step == inner_id || terms.node(step).op.is_light()))
-            && hands_array_on
+        let is_perfect = steps.iter().all(|&(op, step)| {
+            op == Op::Let
+                && (step == inner_id || self.postponed.contains_key(&step) || terms.node(step).op.is_light())
+        }) && hands_array_on
             && inner_level > level
             && [&nest.outer, &nest.inner].iter().all(|node| self.runs_whole(node.op, node.args[body]))
             && !terms.mentions(nest.inner.args[0], level)

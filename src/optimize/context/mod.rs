@@ -398,6 +398,9 @@ impl Walk<'_, '_> {
             self.step(op, step);
         } else if !self.postponed.get(&step).is_some_and(|&place| self.facts.is_open(place)) {
             self.postponed.insert(step, self.facts.here());
+            // Extraction may yet prefer a reader as it was written, which must not compute the map in its own loop.
+            // The step costs nothing if no one needs it.
+            self.regions.last_mut().expect("a region is open").chain.push((op, step));
         }
     }
 
