@@ -1,4 +1,5 @@
-//! Removes what placing left behind: light work that moved outward, and rows that were read through.
+//! Removes what placing left behind: light work that moved outward, rows that were read through, and
+//! arrays that turned out to be made in their place.
 
 use super::plan::{Block, Expression, Procedure, Statement};
 use crate::stack::deeper;
@@ -18,11 +19,11 @@ fn drop_repeats(block: &mut Block, defined: &mut [bool]) {
 }
 
 fn drop_unused(block: &mut Block, used: &mut [bool]) {
-    use Expression::{Apply, Extent, Load, View};
+    use Expression::{Allocate, Apply, Extent, Load, View};
     block.values.iter().for_each(|var| used[var.index()] = true);
     block.statements.reverse();
     block.statements.retain_mut(|statement| {
-        if matches!(statement, Statement::Assign(var, Apply(..) | Extent(..) | Load(_) | View(_)) if !used[var.index()]) {
+        if matches!(statement, Statement::Assign(var, Allocate { .. } | Apply(..) | Extent(..) | Load(_) | View(_)) if !used[var.index()]) {
             return false;
         }
         statement.blocks_mut().iter_mut().for_each(|block| deeper(|| drop_unused(block, used)));

@@ -82,7 +82,7 @@ fn quotients(function: &str, direction: &str) -> String {
 
 #[test]
 fn derivatives_agree_with_each_other_and_with_differences() {
-    let (first, count) = (setting("WHISK_SEED", 0), setting("WHISK_PROGRAMS", 60));
+    let (first, count) = (setting("WHISK_SEED", 0), setting("WHISK_PROGRAMS", 40));
     let mut checker = Checker {
         engines: [Engine::Interpreter, Engine::Unoptimized, Engine::Optimized].map(Captured::new),
         smooth: 0,

@@ -349,14 +349,11 @@ impl<'s, 'a> Importer<'s, 'a> {
         let mut statement = self.statement(id, Action::Op(Op::Get), operands, anchor);
         let scopes = &self.shared.scopes;
         let is_fixed = anchor == Anchor::None
+            && !self.graph.ty(id).is_array()
             && statement.operands[1..].iter().all(|&index| self.shared.code.as_constant(index).is_some());
         let arm =
             scopes.iter().rposition(|&(_, is_arm)| is_arm && !is_fixed).map_or(1, |position| position + 1);
-        let depth = if self.graph.ty(id).is_array() {
-            scopes.len()
-        } else {
-            self.floor(&statement.operands).max(arm)
-        };
+        let depth = self.floor(&statement.operands).max(arm);
         if depth < scopes.len() {
             (statement.anchor, statement.note.is_speculative) = (Anchor::None, true);
         }
@@ -375,7 +372,10 @@ impl<'s, 'a> Importer<'s, 'a> {
             _ => Action::Op(Op::Mark(mark)),
         };
         let operands = self.values(args)?;
-        let result = self.write(self.statement(id, action, operands, Anchor::None))[0];
+        // Inside a loop that only reads it, an array would get a whole adjoint in each round.
+        let (statement, ty) = (self.statement(id, action, operands, Anchor::None), self.graph.ty(id));
+        let depth = if ty.is_array() { self.floor(&statement.operands) } else { self.shared.scopes.len() };
+        let result = self.at_depth(depth, |code| code.write(statement, &[ty])[0]);
         self.shared.declared.note(mark, own, result);
         Ok(result)
     }
