@@ -253,6 +253,22 @@ impl Emitter<'_, '_> {
         self.dense(&buffer_and_data, &words[EXTENTS..EXTENTS + ty.rank()])
     }
 
+    /// Each round of a differentiated loop may do this several times, so the operands are not made into values.
+    pub fn tape(&mut self, call: &Call) {
+        let [tape, tail] = [0, 1].map(|position| self.variables[call.arguments[position]].ty);
+        let operands = self.words_of(&call.arguments);
+        let longer = self.ask(&operands, &self.types_of(&call.results), call.site, move |_, words| {
+            let rest = &words[services::words_of(tape)..];
+            let rounds = (rest[services::words_of(tail)] as i64).max(1) as usize;
+            // SAFETY: the words are those of a vector whose reference the plan gives up, and of an array that it lends.
+            let (tape, tail) =
+                unsafe { (Array::from_words(tape, words), ManuallyDrop::new(Array::from_words(tail, rest))) };
+            tape.taped(&tail, rounds)?.into_words(words);
+            Ok(())
+        });
+        self.define_all(&call.results, &longer);
+    }
+
     fn push(&mut self, array: Var, element: Var, site: Option<SiteId>) -> Vec<Value> {
         let (words, ty, value) = (self.values[&array].clone(), self.variables[array].ty, self.value(element));
         let (slow, after) = (self.builder.create_block(), self.block_for([types::I64; EXTENTS]));

@@ -388,6 +388,9 @@ impl<'a> Emitter<'a, '_> {
     }
 
     fn routine(&mut self, routine: Routine, call: &Call) {
+        if routine == Routine::Tape {
+            return self.tape(call);
+        }
         let types: Vec<Ty> = call.arguments.iter().map(|&var| self.variables[var].ty).collect();
         let operands = self.words_of(&call.arguments);
         let results = self.ask(&operands, &self.types_of(&call.results), call.site, move |thread, words| {
