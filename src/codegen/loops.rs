@@ -23,6 +23,10 @@ use crate::schedule::*;
 /// Fast rounds between two polls for Ctrl-C.
 const STRIP: i64 = 1 << 14;
 
+/// A scalar round with no more work is mostly its jump, so this many are written out in a row.
+const TINY_ROUND: f64 = 12.0;
+const UNROLLED: i64 = 4;
+
 /// Fewer rounds are not worth a call of the vector version.
 const FEWEST_FOR_VECTORS: i64 = 4;
 
@@ -196,21 +200,44 @@ impl Emitter<'_, '_> {
         }
         let (stop, recurrences) =
             (self.end_of_strip(state[0], stretch.1), self.recurrences(repeat, state[0]));
-        let mut first = state.to_vec();
-        first.extend(recurrences.iter().map(|&(_, value)| value));
-        let fast = self.block_like(&first);
-        self.jump(fast, &first);
+        let mut words: Vec<Value> =
+            state.iter().copied().chain(recurrences.iter().map(|&(_, value)| value)).collect();
+        let recurrences: Vec<Recurrence> = recurrences.into_iter().map(|(one, _)| one).collect();
+        let is_tiny = repeat.body.exit == Exit::Continue && block_work(&repeat.body).fixed <= TINY_ROUND;
+        for at_once in [UNROLLED, 1].into_iter().skip(usize::from(!is_tiny)) {
+            let (fast, after) = (self.block_like(&words), self.block_like(&words));
+            let limit = self.builder.ins().iadd_imm_s(stop, 1 - at_once);
+            self.go_on_below(limit, &words, [fast, after]);
+            words = self.enter(fast);
+            for _ in 0..at_once {
+                words = self.fast_round(repeat, &recurrences, &words, done);
+            }
+            self.go_on_below(limit, &words, [fast, after]);
+            words = self.enter(after);
+        }
+        self.jump(choose, &words[..state.len()]);
+    }
 
-        let words = self.enter(fast);
-        let (state, extra) = words.split_at(state.len());
+    fn go_on_below(&mut self, limit: Value, words: &[Value], [fast, after]: [ir::Block; 2]) {
+        let goes_on = self.builder.ins().icmp(IntCC::SignedLessThan, words[0], limit);
+        self.builder.ins().brif(goes_on, fast, &arguments(words), after, &arguments(words));
+    }
+
+    /// The words are a state, and then the value of each recurrence.
+    fn fast_round(
+        &mut self,
+        repeat: &Loop,
+        recurrences: &[Recurrence],
+        words: &[Value],
+        done: ir::Block,
+    ) -> Vec<Value> {
+        let (state, values) = words.split_at(words.len() - recurrences.len());
         self.state.forwarded =
-            recurrences.iter().zip(extra).map(|((one, _), &value)| (one.loaded, value)).collect();
-        let next = self.round(repeat, state, done, true);
+            recurrences.iter().zip(values).map(|(one, &value)| (one.loaded, value)).collect();
+        let mut next = self.round(repeat, state, done, true);
         self.state.forwarded.clear();
-        let mut again = next.clone();
-        again.extend(recurrences.iter().map(|(one, _)| self.value(one.stored)));
-        let goes_on = self.builder.ins().icmp(IntCC::SignedLessThan, next[0], stop);
-        self.builder.ins().brif(goes_on, fast, &arguments(&again), choose, &arguments(&next));
+        next.extend(recurrences.iter().map(|one| self.value(one.stored)));
+        next
     }
 
     /// The loads of what the round before stored, with their values in a round within the stretch.
