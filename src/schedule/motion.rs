@@ -39,7 +39,8 @@ impl<'a> Motions<'a> {
         };
         this.motions.insert(repeat.index, Motion::Step(1));
         for statement in repeat.body.nested() {
-            this.motions.extend(statement.results().into_iter().map(|var| (var, Motion::Irregular)));
+            let inner = statement.as_loop().into_iter().flat_map(Loop::variables);
+            this.motions.extend(inner.chain(statement.results()).map(|var| (var, Motion::Irregular)));
             if let Statement::Assign(var, Expression::Apply(primitive, operands)) = statement
                 && variables[*var].ty == Ty::INT
                 && let Some(motion) = this.combine(*primitive, operands, variables)
@@ -59,10 +60,7 @@ impl<'a> Motions<'a> {
         statement.operands(|var, _| is_shared &= self.get(var) == Motion::Step(0));
         match statement {
             Statement::Assign(var, _) if is_shared => _ = self.motions.insert(*var, Motion::Step(0)),
-            Statement::Loop(inner) => {
-                self.motions.extend(inner.variables().map(|var| (var, Motion::Irregular)));
-                self.motions.insert(inner.index, Motion::Step(0));
-            }
+            Statement::Loop(inner) => _ = self.motions.insert(inner.index, Motion::Step(0)),
             _ => {}
         }
     }
