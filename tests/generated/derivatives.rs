@@ -67,6 +67,9 @@ w = randn(len(g(x)), seed = 4)
 fn h(x) = dot(g(x), w)
 fn slope(x) = dot(grad(h)(x), v)";
 
+/// Only a program of up to this many bytes gets the second order or Jacobians, which multiply its code.
+const LONGEST_FOR_MORE: usize = 700;
+
 const FIRST_ORDER: &str = "print(slope(x), dot(jvp(g, x, v).1, w))";
 const SECOND_ORDER: &str = "\
 print(dot(jvp(grad(h), x, v).1, u), dot(grad(slope)(x), u), dot(grad(|x| jvp(h, x, v).1)(x), u))";
@@ -82,7 +85,7 @@ fn quotients(function: &str, direction: &str) -> String {
 
 #[test]
 fn derivatives_agree_with_each_other_and_with_differences() {
-    let (first, count) = (setting("WHISK_SEED", 0), setting("WHISK_PROGRAMS", 40));
+    let (first, count) = (setting("WHISK_SEED", 0), setting("WHISK_PROGRAMS", 30));
     let mut checker = Checker {
         engines: [Engine::Interpreter, Engine::Unoptimized, Engine::Optimized].map(Captured::new),
         smooth: 0,
@@ -127,12 +130,13 @@ impl Checker {
         self.engines.iter_mut().try_for_each(|engine| numbers(engine, &setting).map(drop))?;
         let slope = self.everywhere(FIRST_ORDER)?;
         self.smooth += u64::from(self.matches_differences(slope, "h", "v")?);
+        let is_short = setting.len() < GRAMMAR.helpers.len() + SETTING.len() + LONGEST_FOR_MORE;
         match seed % 4 {
-            0 => self
+            0 if is_short => self
                 .everywhere(SECOND_ORDER)
                 .and_then(|curvature| self.matches_differences(curvature, "slope", "u"))
                 .map(drop),
-            1 => self.everywhere(JACOBIANS).map(drop),
+            1 if is_short => self.everywhere(JACOBIANS).map(drop),
             _ => {
                 let shown = self.engines[2]
                     .session

@@ -7,7 +7,7 @@ use crate::autodiff::code::{Code, Statement, Var, Vars};
 use crate::autodiff::heaps::{self, Heaps};
 use crate::diagnostic::{Error, Result};
 use crate::ir::{Op, Primitive};
-use crate::runtime::{Routine, Ty};
+use crate::runtime::{Kind, Routine, Ty};
 
 /// A loop or map that keeps what its reverse reads.
 pub struct Recording {
@@ -29,8 +29,8 @@ pub fn record(sweep: &mut Sweep, binder: Statement, residuals: &mut Residuals) -
     let mut recorder =
         Recorder { is_whole: code.runs_whole(&repeat), code, repeat, residuals, tapes: vec![] };
     let frames = heaps::records(&recorder.repeat).then(|| recorder.frames(kept.clone(), sweep.heaps));
-    for var in kept.into_iter().filter(|_| frames.is_none()) {
-        if recorder.code.is_array(var) { recorder.array(var) } else { recorder.scalar(var) }
+    if frames.is_none() {
+        recorder.tapes(kept);
     }
     let rounds = recorder.rounds();
     let Recorder { code, repeat, tapes, .. } = recorder;
@@ -63,10 +63,14 @@ impl Recorder<'_> {
         self.repeat.blocks[0].parameters[0]
     }
 
-    /// Gives the loop a slot whose next value is written once `var` is there. Returns its result.
-    fn carry(&mut self, start: Var, var: Var, next: impl FnOnce(&mut Code, Var) -> Var) -> Var {
+    /// Gives the loop a slot whose next value is written right `after` a variable, or else last. Returns its result.
+    fn carry(&mut self, start: Var, after: Option<Var>, next: impl FnOnce(&mut Code, Var) -> Var) -> Var {
         let phi = self.code.like(start);
-        let next = self.code.insert_after(&mut self.repeat.blocks[0], var, |code| next(code, phi));
+        let round = &mut self.repeat.blocks[0];
+        let next = match after {
+            Some(var) => self.code.insert_after(round, var, |code| next(code, phi)),
+            None => self.code.append_to(&mut round.statements, |code| next(code, phi)),
+        };
         self.code.add_slot(&mut self.repeat, start, phi, next)
     }
 
@@ -75,7 +79,7 @@ impl Recorder<'_> {
         if self.is_whole {
             self.repeat.operands[0]
         } else {
-            self.carry(zero, index, |code, _| code.apply(Primitive::Add, &[index, one]))
+            self.carry(zero, None, |code, _| code.apply(Primitive::Add, &[index, one]))
         }
     }
 
@@ -89,38 +93,74 @@ impl Recorder<'_> {
         [self.code.add_slot(&mut self.repeat, none, before, frame), position, before]
     }
 
-    fn scalar(&mut self, var: Var) {
-        let (ty, index, count) = (self.code.ty(var), self.index(), self.repeat.operands[0]);
-        let tape = if self.is_whole {
-            let start = self.code.zeros(ty.kind, &[count]);
-            let tape = self.carry(start, var, |code, tape| code.set(tape, &[index], var));
-            self.code.share_shape(tape, start);
-            tape
-        } else {
-            let start = self.code.blank(ty.with_rank(1));
-            self.carry(start, var, |code, tape| code.push(tape, var))
-        };
-        self.tapes.push(tape);
-        self.residuals.restore(self.code, var, |code| code.get(tape, &[index]));
+    fn tapes(&mut self, kept: Vars) {
+        let (arrays, mut scalars): (Vars, Vars) = kept.into_iter().partition(|&var| self.code.is_array(var));
+        scalars.extend(arrays.into_iter().filter_map(|array| self.array(array)));
+        for kind in [Kind::Float, Kind::Int, Kind::Bool] {
+            let alike: Vars = scalars.iter().copied().filter(|&var| self.code.ty(var).kind == kind).collect();
+            match (&alike[..], self.is_whole) {
+                ([], _) => {}
+                (_, true) => self.counted(kind, &alike),
+                (_, false) => self.growing(kind, &alike),
+            }
+        }
     }
 
-    /// The arrays of all rounds lie end to end. Where each starts is kept too, unless they have one shape.
-    fn array(&mut self, var: Var) {
+    /// A row for each scalar, with an element for each round.
+    fn counted(&mut self, kind: Kind, scalars: &[Var]) {
+        let (index, rows) = (self.index(), self.code.int(scalars.len() as i64));
+        let shape = [rows, self.repeat.operands[0]];
+        let place = |code: &mut Code, row| [code.int(row), index][usize::from(scalars.len() == 1)..].to_vec();
+        let start = self.code.zeros(kind, &shape[usize::from(scalars.len() == 1)..]);
+        let tape = self.carry(start, None, |code, tape| {
+            scalars.iter().zip(0..).fold(tape, |tape, (&var, row)| {
+                let place = place(code, row);
+                code.set(tape, &place, var)
+            })
+        });
+        self.code.share_shape(tape, start);
+        self.tapes.push(tape);
+        for (&var, row) in scalars.iter().zip(0..) {
+            self.residuals.restore(self.code, var, |code| {
+                let place = place(code, row);
+                code.get(tape, &place)
+            });
+        }
+    }
+
+    /// The scalars of each round, one round after another.
+    fn growing(&mut self, kind: Kind, scalars: &[Var]) {
+        let (index, width) = (self.index(), self.code.int(scalars.len() as i64));
+        let start = self.code.blank(Ty { kind, rank: 1 });
+        let tape = self
+            .carry(start, None, |code, tape| scalars.iter().fold(tape, |tape, &var| code.push(tape, var)));
+        self.tapes.push(tape);
+        for (&var, offset) in scalars.iter().zip(0..) {
+            self.residuals.restore(self.code, var, |code| {
+                let place = [code.product(&[index, width]), code.int(offset)];
+                let position = code.apply(Primitive::Add, &place);
+                code.get(tape, &[position])
+            });
+        }
+    }
+
+    /// The arrays of all rounds lie end to end. Returns where each starts, unless that need not be kept.
+    fn array(&mut self, var: Var) -> Option<Var> {
         let (shape, index, count) = (self.code.shape(var), self.index(), self.repeat.operands[0]);
         let (start, is_whole) = (self.code.blank(self.code.ty(var).with_rank(1)), self.is_whole);
         let mut offset = start;
-        let tape = self.carry(start, var, |code, tape| {
+        let tape = self.carry(start, Some(var), |code, tape| {
             offset = code.op(Op::Extent(0), &[tape]);
             let rounds_left =
                 if is_whole { code.apply(Primitive::Sub, &[count, index]) } else { code.int(1) };
             code.routine(Routine::Tape, &[tape, var, rounds_left])
         });
         self.tapes.push(tape);
-        if shape.iter().any(|&extent| self.residuals.is_local(extent)) {
-            self.scalar(offset);
-        } else {
-            self.residuals.restore(self.code, offset, |code| code.product(&[&[index], &shape[..]].concat()));
-        }
         self.residuals.restore(self.code, var, |code| code.unflatten(tape, offset, &shape));
+        if shape.iter().any(|&extent| self.residuals.is_local(extent)) {
+            return Some(offset);
+        }
+        self.residuals.restore(self.code, offset, |code| code.product(&[&[index], &shape[..]].concat()));
+        None
     }
 }
