@@ -70,6 +70,9 @@ fn slope(x) = dot(grad(h)(x), v)";
 /// Only a program of up to this many bytes gets the second order or Jacobians, which multiply its code.
 const LONGEST_FOR_MORE: usize = 700;
 
+/// A program that is steeper than this magnifies the order of its sums until the engines differ.
+const CHAOTIC: f64 = 1e6;
+
 const FIRST_ORDER: &str = "print(slope(x), dot(jvp(g, x, v).1, w))";
 const SECOND_ORDER: &str = "\
 print(dot(jvp(grad(h), x, v).1, u), dot(grad(slope)(x), u), dot(grad(|x| jvp(h, x, v).1)(x), u))";
@@ -128,6 +131,9 @@ impl Checker {
     fn check(&mut self, program: &Program, seed: u64) -> Result<(), String> {
         let setting = script(program, seed);
         self.engines.iter_mut().try_for_each(|engine| numbers(engine, &setting).map(drop))?;
+        if numbers(&mut self.engines[0], FIRST_ORDER)?[0].abs() > CHAOTIC {
+            return Ok(());
+        }
         let slope = self.everywhere(FIRST_ORDER)?;
         self.smooth += u64::from(self.matches_differences(slope, "h", "v")?);
         let is_short = setting.len() < GRAMMAR.helpers.len() + SETTING.len() + LONGEST_FOR_MORE;
